@@ -1,0 +1,42 @@
+"""Algorithm 2 as anyone would first write it: one network, autograd, one update per tensor.
+
+It is the tests' reference and the benchmarks' baseline.
+"""
+
+import numpy as np
+import torch
+
+from raysgl.detectors.network import Network
+from raysgl.detectors.stack import SMOOTHING, Job, Training, _draw
+
+
+def train_plainly(job: Job, training: Training, device: str = "cpu") -> Network:
+    start, order = _draw(training, job.seed, *job.rows.shape)
+    rows = torch.tensor(job.rows, device=device)
+    targets = rows if job.targets is None else torch.tensor(job.targets, device=device)
+    relative = np.ones(len(rows)) if job.weights is None else job.weights * len(rows)
+    weights = torch.tensor(relative, dtype=torch.float32, device=device)
+    # A row of w1 or of w2 is one neuron's outgoing weights.
+    w1, b1, w2, b2 = parameters = [
+        torch.tensor(value.copy(), device=device, requires_grad=True)
+        for value in (start.encoder.T, start.hidden_bias, start.decoder, start.output_bias)
+    ]
+    caches = [torch.zeros_like(parameter) for parameter in parameters]
+    for batch in [torch.tensor(step[step >= 0], device=device) for step in order]:
+        x = rows[batch]
+        output = torch.relu(x @ w1 + b1) @ w2 + b2
+        if training.relu_output:
+            output = torch.relu(output)
+        errors = ((output - (x if job.targets is None else targets[batch])) ** 2).sum(dim=1)
+        gradients = torch.autograd.grad((weights[batch] * errors).mean(), parameters)
+        with torch.no_grad():
+            for parameter, gradient, cache in zip(parameters, gradients, caches, strict=True):
+                cache += gradient**2
+                eta = training.rate(rows.shape[1]) / torch.sqrt(cache + SMOOTHING)
+                parameter -= eta * gradient
+                if parameter.ndim == 2:
+                    norms = parameter.norm(dim=1, keepdim=True).clamp_min(1e-15)
+                    parameter *= torch.relu(1 - job.lam * job.mu * eta / norms)
+                    parameter.copy_(parameter.sign() * torch.relu(parameter.abs() - job.lam * (1 - job.mu) * eta))
+    w1, b1, w2, b2 = (parameter.detach().cpu().numpy() for parameter in parameters)
+    return Network(w1.T, b1, w2, b2, training.relu_output)

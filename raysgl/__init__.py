@@ -1,0 +1,56 @@
+"""Find the wrong pictures in an image dataset. Everything public is named here, and imported when first used."""
+
+import importlib
+import warnings
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from raysgl.detectors.adae import ADAE
+    from raysgl.detectors.autoencoder import SGLAutoencoder
+    from raysgl.detectors.baselines import KNN, LOF, IForest, Mahalanobis
+    from raysgl.detectors.plus import ADAEPlus
+    from raysgl.detectors.ramp import ROCSVM, RampOCSVM
+    from raysgl.detectors.svm import OCSVM, EtaOCSVM, LeastSquares, WeightedOCSVM
+    from raysgl.errors import RaysglError
+    from raysgl.scoring.scorer import load
+    from raysgl.workflows.api import clean, embed, evaluate, quarantine, restore, score, search, ui
+
+__version__ = "0.1.0"
+__all__ = [
+    "ADAE",
+    "KNN",
+    "LOF",
+    "OCSVM",
+    "ROCSVM",
+    "ADAEPlus",
+    "EtaOCSVM",
+    "IForest",
+    "LeastSquares",
+    "Mahalanobis",
+    "RampOCSVM",
+    "RaysglError",
+    "SGLAutoencoder",
+    "WeightedOCSVM",
+    "clean",
+    "embed",
+    "evaluate",
+    "load",
+    "quarantine",
+    "restore",
+    "score",
+    "search",
+    "ui",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'raysgl' has no attribute {name!r}")
+    home = "workflows.api" if name.islower() else "detectors.registry"
+    home = {"RaysglError": "errors", "load": "scoring.scorer"}.get(name, home)
+    with warnings.catch_warnings():  # our dependencies add filters when they are imported
+        return getattr(importlib.import_module(f"raysgl.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

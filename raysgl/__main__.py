@@ -1,0 +1,3 @@
+from raysgl.cli import main
+
+main(prog_name="raysgl")

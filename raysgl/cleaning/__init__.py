@@ -1,0 +1,1 @@
+"""Finding the outliers in unlabelled categories, and moving them aside."""

@@ -1,0 +1,152 @@
+"""The commands. Their options come from `raysgl.options`, and nothing heavy is imported until one runs."""
+
+import contextlib
+import json
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import raysgl as library
+from raysgl.errors import RaysglError
+from raysgl.options import flag, options_of, switch
+
+Command = Callable[..., None]
+_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+_run = click.argument("run", type=click.Path(readable=False))
+
+
+def _options(command: str, out: str) -> Callable[[Command], Command]:
+    """DATA, --out and the command's options. Unset ones are None, so that --config can fill them."""
+    decorators = [
+        click.argument("data", required=False, type=click.Path(readable=False)),
+        click.option("--out", metavar=out, type=click.Path(readable=False), help="Where the results go. Required."),
+        click.option(
+            "--config",
+            metavar="FILE.yaml",
+            type=click.Path(readable=False),
+            help="Any of these options, and data. Flags win.",
+        ),
+    ]
+    for key, option in options_of(command).items():
+        facts, name = option.metadata, flag(key)
+        if facts["parse"] is switch:
+            decorators.append(click.option(f"{name}/--no-{name[2:]}", key, default=None, help=facts["help"]))
+        else:
+            usual = f" Default: {option.default}." if isinstance(option.default, int | float | str) else ""
+            decorators.append(click.option(name, key, metavar=facts["metavar"], help=facts["help"] + usual))
+
+    def decorate(function: Command) -> Command:
+        for decorator in reversed([*decorators, _json]):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _call(command: str, *args: str, as_json: bool, **options: Any) -> None:
+    from raysgl.config import read_config
+
+    if not (options["out"] or (options["config"] and read_config(options["config"], command).get("out"))):
+        raise click.UsageError("Missing option '--out'.")
+    result = getattr(library, command)(*args, **options)
+    click.echo(json.dumps({"out": result.out, **result.summary}, indent=2) if as_json else repr(result))
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(library.__version__, prog_name="raysgl")
+def raysgl() -> None:
+    """Find the wrong pictures in an image dataset.
+
+    DATA is a folder with a subfolder per category, a .csv list, an .npz feature file, a URL of one of those,
+    or a name: digits, stl10, caltech101, imagenette or cifar10.
+    """
+
+
+@raysgl.command()
+@_options("search", "RUN")
+def search(**options: Any) -> None:
+    """Find the best penalty, then train and test every detector."""
+    _call("search", **options)
+
+
+@raysgl.command()
+@_options("evaluate", "RUN")
+def evaluate(**options: Any) -> None:
+    """Train and test every detector, at a given penalty."""
+    _call("evaluate", **options)
+
+
+@raysgl.command()
+@_options("clean", "RUN")
+def clean(**options: Any) -> None:
+    """Find the outliers in unlabelled, dirty categories."""
+    _call("clean", **options)
+
+
+@raysgl.command()
+@_run
+@_options("score", "FILE.csv")
+def score(run: str, **options: Any) -> None:
+    """Judge new images with a run's models."""
+    _call("score", run, **options)
+
+
+@raysgl.command()
+@_options("embed", "FILE.npz")
+def embed(**options: Any) -> None:
+    """Write a feature file."""
+    _call("embed", **options)
+
+
+@raysgl.command()
+@_run
+@click.option("--apply", is_flag=True, help="Move the files. Without it, only the plan is printed.")
+@click.option("--refile", is_flag=True, help="Move a misfiled image to its suggested category instead.")
+@click.option("--duplicates", is_flag=True, help="Also move all but the largest of each group of copies.")
+@click.option(
+    "--decisions", metavar="FILE", type=click.Path(readable=False), help="Decisions downloaded from the report."
+)
+@click.option(
+    "--to", metavar="DIR", type=click.Path(readable=False), help="The quarantine folder. Default: beside DATA."
+)
+@_json
+def quarantine(run: str, as_json: bool, **options: Any) -> None:
+    """Move a clean run's flagged files aside."""
+    moves = library.quarantine(run, **options)
+    done = "moved. `raysgl restore` puts them back" if options["apply"] else "would be moved. Add --apply to move them"
+    _print_moves(moves, "->", f"{moves['status'].isin(['moved', 'planned']).sum()} files {done}.", as_json)
+
+
+@raysgl.command()
+@_run
+@_json
+def restore(run: str, as_json: bool) -> None:
+    """Put quarantined files back."""
+    moves = library.restore(run)
+    _print_moves(moves, "<-", f"{(moves['status'] == 'restored').sum()} files restored.", as_json)
+    if left := moves["status"].str.startswith("left").sum():
+        raise RaysglError(
+            f"{left} files could not be put back, and stay where they are. Mend the causes above, and restore again."
+        )
+
+
+def _print_moves(moves: Any, arrow: str, closing: str, as_json: bool) -> None:
+    if as_json:
+        click.echo(moves.to_json(orient="records", indent=2))
+        return
+    for move in moves.itertuples():
+        made = move.status in ("planned", "moved", "restored")
+        click.echo(f"{move.path} {arrow} {move.to} ({move.reason})" if made else f"{move.path}: {move.status}")
+    click.echo(closing)
+
+
+@raysgl.command()
+@click.option(
+    "--tracking-uri", metavar="URI", help="The MLflow store. Default: MLFLOW_TRACKING_URI, or mlflow.db here."
+)
+@click.option("--port", type=click.IntRange(1, 65535), default=5000, show_default=True, help="The port, on 127.0.0.1.")
+def ui(tracking_uri: str | None, port: int) -> None:
+    """Start the MLflow UI on the store that the other commands use."""
+    with contextlib.suppress(KeyboardInterrupt):
+        library.ui(tracking_uri=tracking_uri, port=port)

@@ -1,0 +1,154 @@
+"""Which network embeds the images, and how they are prepared for it. A new short name is one entry in NAMES."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from raysgl.errors import RaysglError, describe, unknown
+from raysgl.storage.files import reaching
+
+DEFAULT = "dinov2-small"
+PIXELS = "pixels"
+NAMES = {
+    "dinov2-small": "facebook/dinov2-small",
+    "vgg16": "timm/vgg16.tv_in1k",
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+    PIXELS: PIXELS,
+}
+IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+FAST_SIDE = 0.75
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # the second is read with weights_only
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """Everything that decides an image's features. `folder` is only where this machine keeps the weights."""
+
+    name: str
+    revision: str
+    side: int
+    mean: list[float]
+    std: list[float]
+    fast: bool = False
+    library: str = ""
+    folder: str = field(default="", compare=False)
+
+    def record(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "folder"}
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(self.record()).encode()).hexdigest()[:16]
+
+
+def full_name(name: str) -> str:
+    if name.lower() in NAMES:
+        return NAMES[name.lower()]
+    if os.path.isdir(name):
+        return os.path.abspath(name)
+    if name.count("/") != 1 or name.startswith(("/", ".")):
+        raise unknown("backbone", name, [*NAMES, "a model folder", "owner/name on Hugging Face"])
+    return name
+
+
+def short_name(record: Mapping[str, Any] | None) -> str:
+    """What people call the backbone of a record."""
+    if record is None:
+        return "none"
+    name = record["name"]
+    return (
+        os.path.basename(name)
+        if os.path.isabs(name)
+        else {full: short for short, full in NAMES.items()}.get(name, name)
+    )
+
+
+def resolve(name: str, *, fast: bool = False, revision: str | None = None, downloads: str | None = None) -> Backbone:
+    """Find the model, downloading it if need be, and read how it wants its images. torch is not imported."""
+    name = full_name(name)
+    if name == PIXELS:
+        return Backbone(PIXELS, "1", 16, [0.0] * 3, [1.0] * 3)
+    folder = Path(name if os.path.isabs(name) else fetch(name, revision, downloads))
+    with reaching(f"read the backbone {name}"):
+        if not (folder / "config.json").exists() or not _weights(folder):
+            raise RaysglError(f"{name} is not a model: it needs config.json and model.safetensors.")
+        config = json.loads((folder / "config.json").read_text())
+        side, colours = _preprocessing(config, folder)
+        revision = _hash_files([folder / "config.json", *_weights(folder)]) if os.path.isabs(name) else folder.name
+    if fast and (
+        config.get("model_type") in ("dinov2", "resnet") or config.get("architecture", "").startswith("resnet")
+    ):
+        side = round(side * FAST_SIDE)  # these take any size
+    library = "timm" if "architecture" in config else "transformers"
+    return Backbone(name, revision, side, list(colours["mean"]), list(colours["std"]), fast, library, str(folder))
+
+
+def from_record(record: Mapping[str, Any], name: str | None = None, downloads: str | None = None) -> Backbone:
+    """The backbone that made stored features. `name` may say where a model folder is now."""
+    backbone = resolve(
+        name or record["name"], fast=record["fast"], revision=None if name else record["revision"], downloads=downloads
+    )
+    check_same(record, backbone.record())
+    return backbone
+
+
+def check_same(trained: Mapping[str, Any], offered: Mapping[str, Any]) -> None:
+    for key in ("revision", "side", "mean", "std", "fast"):
+        if trained[key] != offered[key]:
+            detail = (
+                f"{offered['name']}"
+                if trained["name"] != offered["name"]
+                else f"{key} {offered[key]}, not {trained[key]}"
+            )
+            raise RaysglError(
+                f"The run's models need the backbone {trained['name']}, and this has {detail}. Embed with the run's."
+            )
+
+
+def fetch(name: str, revision: str | None, downloads: str | None) -> str:
+    """A Hub model's folder. Only settings and weights are downloaded, never code."""
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    for cache in dict.fromkeys([None, downloads]):
+        config = try_to_load_from_cache(name, "config.json", cache_dir=cache, revision=revision)
+        if isinstance(config, str) and _weights(Path(config).parent):
+            return os.path.dirname(config)
+    try:
+        for pattern in _WEIGHTS:
+            folder = snapshot_download(name, revision=revision, cache_dir=downloads, allow_patterns=["*.json", pattern])
+            if _weights(Path(folder)):
+                break
+    except Exception as error:
+        raise RaysglError(
+            f"Cannot download the backbone {name} ({describe(error)[:120]}). "
+            "Check its name and the network, or give --backbone a model folder."
+        ) from error
+    return str(folder)
+
+
+def _weights(folder: Path) -> list[Path]:
+    return sorted(path for pattern in _WEIGHTS for path in folder.glob(pattern))
+
+
+def _hash_files(paths: list[Path]) -> str:
+    total = hashlib.sha256()
+    for path in paths:
+        with open(path, "rb") as file:
+            total.update(hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()
+
+
+def _preprocessing(config: Mapping[str, Any], folder: Path) -> tuple[int, Mapping[str, Any]]:
+    if "architecture" in config:  # timm
+        settings = IMAGENET | config.get("pretrained_cfg", config)
+        return settings.get("input_size", [224])[-1], settings
+    file = folder / "preprocessor_config.json"
+    settings = json.loads(file.read_text()) if file.exists() else {}
+    size = settings.get("crop_size") or settings.get("size") or config.get("image_size", 224)
+    side = size if isinstance(size, int) else min(size.values())
+    return side, {key: settings.get(f"image_{key}", usual) for key, usual in IMAGENET.items()}

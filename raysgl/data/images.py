@@ -1,0 +1,90 @@
+"""From a file's bytes to the picture that a person sees."""
+
+import io
+
+import numpy as np
+import pi_heif
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from raysgl.errors import describe
+from raysgl.storage.files import open_bytes
+
+MAX_FILE_BYTES = 512 * 2**20
+MAX_PIXELS = 175_000_000  # just under Pillow's own hard limit
+SIGNATURE_SIDE = 16
+SIGNATURE_SIZE = SIGNATURE_SIDE**2 + 4
+# Named, because Pillow would hand a PostScript file to Ghostscript.
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000", "ICO")
+
+pi_heif.register_heif_opener()
+
+
+class UnreadableError(Exception):
+    """The file is no usable image. The message is the reason in skipped.csv."""
+
+
+def read_file(location: str) -> bytes:
+    with open_bytes(location) as file:
+        if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
+            raise UnreadableError(f"over {MAX_FILE_BYTES // 2**20} MiB, the limit for a file")
+        file.seek(0)
+        return file.read()
+
+
+def decode(data: bytes, side: int) -> tuple[Image.Image, int]:
+    """The picture, and its pixel count. A large JPEG is decoded smaller, but well above `side`."""
+    if not data:
+        raise UnreadableError("an empty file")
+    too_large = f"over {MAX_PIXELS // 10**6} megapixels, the limit for an image"
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        pixels = image.width * image.height
+        if pixels > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        image.draft(None, (side * 3 // 2, side * 3 // 2))
+        return as_seen(image), pixels
+    except Image.DecompressionBombError:
+        raise UnreadableError(too_large) from None
+    except UnidentifiedImageError:
+        is_page = data.lstrip()[:15].lower().startswith((b"<!doctype html", b"<html"))
+        raise UnreadableError("a web page, not an image" if is_page else "not an image") from None
+    except Exception as error:  # each of Pillow's decoders raises its own kinds
+        raise UnreadableError(f"a damaged image: {describe(error)}") from None
+
+
+def as_seen(image: Image.Image) -> Image.Image:
+    """Upright 8-bit RGB, with white behind whatever is transparent."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # convert() would clip these to white
+        values = np.asarray(image)
+        top = (
+            65535
+            if image.mode.startswith("I;16")
+            else next((t for t in (1, 255, 65535) if values.max() <= t), values.max())
+        )
+        grey = np.round(np.clip(np.nan_to_num(values.astype(np.float32)), 0, top) * (255 / top)).astype(np.uint8)
+        if "transparency" in image.info:
+            grey[values == image.info["transparency"]] = 255
+        image = Image.fromarray(grey)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def centre_square(image: Image.Image, side: int) -> np.ndarray:
+    """The shorter side resized to `side`, then the centre. Only the centre is resized, so a panorama is cheap."""
+    box = []
+    for length in image.size:
+        resized = side * length // min(image.size)
+        start = round((resized - side) / 2)
+        box.append((start * length / resized, (start + side) * length / resized))
+    (left, right), (top, bottom) = box
+    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, (left, top, right, bottom), reducing_gap=3))
+
+
+def signature(image: Image.Image) -> np.ndarray:
+    """What a resized or recompressed copy keeps: a tiny grey picture, the mean colour, and the shape."""
+    tiny = image.resize((SIGNATURE_SIDE, SIGNATURE_SIDE), Image.Resampling.BILINEAR, reducing_gap=8)
+    shape = np.clip(128 + 40 * np.log(image.width / image.height), 0, 255)
+    colour = np.asarray(tiny).mean(axis=(0, 1))
+    return np.concatenate([np.asarray(tiny.convert("L")).ravel(), colour, [shape]]).round().astype(np.uint8)

@@ -1,0 +1,86 @@
+"""Loading a backbone's network, and running it on a batch of prepared images."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from raysgl.data.backbones import Backbone, fetch
+from raysgl.errors import RaysglError, describe
+
+Forward = Callable[[torch.Tensor], torch.Tensor]
+_loaded: dict[tuple[str, str], Forward] = {}
+_loading = threading.Lock()
+
+
+def run_network(backbone: Backbone, squares: np.ndarray, device: str) -> np.ndarray:
+    """Features for a batch of uint8 images, channels last."""
+    with _loading:
+        if (backbone.key, device) not in _loaded:
+            _loaded.clear()
+            _loaded[backbone.key, device] = _load(backbone, device)
+        forward = _loaded[backbone.key, device]
+    mean, std = (torch.tensor(values, device=device) * 255 for values in (backbone.mean, backbone.std))
+    on_gpu = device != "cpu"
+    reduced = on_gpu or (backbone.fast and torch.cpu._is_avx512_bf16_supported())
+    precision = torch.autocast("cuda" if on_gpu else "cpu", torch.float16 if on_gpu else torch.bfloat16, reduced)
+    with torch.inference_mode(), precision:
+        batch = ((torch.from_numpy(squares).to(device) - mean) / std).permute(0, 3, 1, 2)
+        return forward(batch).flatten(1).float().cpu().numpy()
+
+
+def _load(backbone: Backbone, device: str) -> Forward:
+    folder = backbone.folder
+    if not os.path.isdir(folder):  # another machine of the cluster
+        if os.path.isabs(backbone.name):
+            raise RaysglError(f"A worker cannot see the backbone {folder}. Put it on storage that every node shares.")
+        folder = fetch(backbone.name, backbone.revision, None)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            model, forward = (_timm if backbone.library == "timm" else _transformers)(folder)
+    except Exception as error:
+        raise RaysglError(f"Cannot load the backbone {backbone.name}: {describe(error)}") from error
+    model.eval().to(device, memory_format=torch.channels_last)
+    return forward
+
+
+def _timm(folder: str) -> tuple[Any, Forward]:
+    import timm
+
+    model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+    if isinstance(model, timm.models.VGG):  # the paper's fc6; timm's own features are fc7
+        return model, lambda batch: torch.relu(model.pre_logits.fc1(model.forward_features(batch)))
+    return model, model
+
+
+def _transformers(folder: str) -> tuple[Any, Forward]:
+    from transformers import AutoModel
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        model, info = AutoModel.from_pretrained(
+            folder, trust_remote_code=False, output_loading_info=True, dtype=torch.float32
+        )
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+    model = getattr(model, "vision_model", model)
+    if model.main_input_name != "pixel_values":
+        raise ValueError("it is not an image model.")
+    has_pooler = not any("pooler" in key for key in info["missing_keys"])  # a classifier's checkpoint leaves it random
+
+    def forward(batch: torch.Tensor) -> torch.Tensor:
+        output = model(pixel_values=batch)
+        if has_pooler and getattr(output, "pooler_output", None) is not None:
+            return output.pooler_output
+        state = output.last_hidden_state
+        return state[:, 0] if state.ndim == 3 else state.mean(dim=(2, 3))
+
+    return model, forward

@@ -1,0 +1,1 @@
+"""The numerics, as scikit-learn outlier detectors. Nothing here imports Ray, MLflow or pymoo."""

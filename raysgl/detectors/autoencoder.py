@@ -1,0 +1,136 @@
+"""The sparse-group-lasso autoencoder, and what its ensembles share with it."""
+
+from collections.abc import Generator, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+
+from raysgl.detectors.base import COUNT, POSITIVE, Detector
+from raysgl.detectors.network import Ensemble, Network, sparsity, squared_norms
+from raysgl.detectors.stack import Job, Training, resolve_device, train_stack
+
+if TYPE_CHECKING:
+    import torch
+
+# A model's training, written as a plain loop: it yields a job and is sent the trained network.
+Rounds = Generator[Job, Network, None]
+
+
+class AutoencoderBase(Detector):
+    """A subclass implements `_rounds`. Those of many detectors advance together, a stack per round."""
+
+    hidden: int
+    epochs: int
+    batch_size: int
+    learning_rate: float | None
+    lam: float
+    mu: float
+    device: str
+    ensemble_: Ensemble
+    sparsity_: dict[str, float]
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Detector._parameter_constraints,
+        "hidden": COUNT,
+        "epochs": COUNT,
+        "batch_size": COUNT,
+        "learning_rate": [*POSITIVE, None],
+        "lam": [Interval(Real, 0, np.inf, closed="left")],
+        "mu": [Interval(Real, 0, 1, closed="both")],
+        "device": [str],
+    }
+
+    def to_torch(self) -> "torch.nn.Module":
+        """The pruned model as a module from feature rows to their strangeness, `-score_samples`."""
+        from raysgl.detectors.modules import to_module
+
+        check_is_fitted(self, "offset_")
+        return to_module(self)
+
+    def _rounds(self, rows: np.ndarray) -> Rounds:
+        raise NotImplementedError
+
+    def _training(self) -> Training:
+        return Training(
+            hidden=self.hidden,
+            epochs=self.epochs,
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate,
+            relu_output=getattr(self, "relu_output", False),
+        )
+
+    def _keep(self, networks: Sequence[Network], coefficients: Sequence[float] | np.ndarray) -> None:
+        self.ensemble_ = Ensemble.prune(networks, coefficients)
+        self.sparsity_ = sparsity([net for net, weight in zip(networks, coefficients, strict=True) if weight])
+
+    def _strangeness(self, rows: np.ndarray) -> np.ndarray:
+        residual = self.ensemble_.reconstruct(rows)
+        residual -= rows
+        return squared_norms(residual)
+
+    @classmethod
+    def _learn_together(cls, detectors: Sequence[Self], datasets: Sequence[np.ndarray]) -> None:
+        training, device = detectors[0]._training(), resolve_device(detectors[0].device)
+        routines = [
+            detector._rounds(detector._prepare(rows).astype(np.float32, copy=False))
+            for detector, rows in zip(detectors, datasets, strict=True)
+        ]
+        if training.relu_output and any(rows.min() < 0 for rows in datasets):
+            raise ValueError("A ReLU output cannot reproduce negative features. Use relu_output=False.")
+        waiting = {routine: next(routine) for routine in routines}
+        while waiting:
+            networks = train_stack(list(waiting.values()), training, device=device)
+            for routine, network in zip(list(waiting), networks, strict=True):
+                try:
+                    waiting[routine] = routine.send(network)
+                except StopIteration:
+                    del waiting[routine]
+
+
+class SGLAutoencoder(AutoencoderBase):
+    """One autoencoder with a sparse group lasso, trained by Ada-PGD. It scores by reconstruction error.
+
+    hidden: ReLU units in the one hidden layer.
+    epochs, batch_size, learning_rate: Adagrad's settings. The default rate is 0.6/√features, at most 0.1.
+    lam, mu: the penalty is lam·(mu·Σ‖group‖₂ + (1 − mu)·‖W‖₁). With lam=0 this is a plain autoencoder.
+    center: subtract the training mean.
+    relu_output: the paper's output layer, for non-negative features with center=False.
+    device: where it trains: "cpu", "cuda" or "auto". Scoring is on the CPU.
+
+    `Detector` describes the other parameters. After `fit`, `sparsity_` holds the shares of zeros.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **AutoencoderBase._parameter_constraints,
+        "center": ["boolean"],
+        "relu_output": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        *,
+        hidden: int = 20,
+        epochs: int = 30,
+        batch_size: int = 64,
+        learning_rate: float | None = None,
+        lam: float = 0.0,
+        mu: float = 0.5,
+        center: bool = True,
+        relu_output: bool = False,
+        device: str = "cpu",
+        contamination: float = 0.05,
+        normalize: bool | str = "auto",
+        novelty: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.hidden, self.epochs, self.batch_size, self.learning_rate = hidden, epochs, batch_size, learning_rate
+        self.lam, self.mu, self.center, self.relu_output, self.device = lam, mu, center, relu_output, device
+        self.contamination, self.normalize = contamination, normalize
+        self.novelty, self.random_state = novelty, random_state
+
+    def _rounds(self, rows: np.ndarray) -> Rounds:
+        network = yield Job(rows=rows, lam=self.lam, mu=self.mu, seed=self.seed_)
+        self._keep([network], [1.0])

@@ -1,0 +1,103 @@
+"""What a practitioner would try first, behind the same scaling and threshold as the other detectors."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.covariance import ledoit_wolf_shrinkage
+from sklearn.ensemble import IsolationForest
+from sklearn.neighbors import LocalOutlierFactor
+
+from raysgl.detectors.base import COUNT, Detector
+from raysgl.detectors.network import squared_norms
+from raysgl.detectors.scaling import Whitener
+
+
+def nearest_distances(rows: np.ndarray, references: np.ndarray, k: int) -> np.ndarray:
+    """Each row's squared distances to its k nearest references, in no order."""
+    k = min(k, len(references))
+    partial = np.partition(squared_norms(references) - 2 * (rows @ references.T), k - 1, axis=1)[:, :k]
+    return np.maximum(partial + squared_norms(rows)[:, None], 0)
+
+
+class _Plain(Detector):
+    def __init__(
+        self,
+        *,
+        contamination: float = 0.05,
+        normalize: bool | str = "auto",
+        novelty: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.contamination, self.normalize = contamination, normalize
+        self.novelty, self.random_state = novelty, random_state
+
+
+class Mahalanobis(_Plain):
+    """The squared Mahalanobis distance, with Ledoit-Wolf shrinkage of the covariance."""
+
+    whitener_: Whitener
+    shrinkage_: float
+
+    def _learn(self, rows: np.ndarray) -> None:
+        self.shrinkage_ = float(np.clip(ledoit_wolf_shrinkage(rows, assume_centered=True), 1e-3, 1 - 1e-6))
+        self.whitener_ = Whitener.fit(rows, ridge=self.shrinkage_ / (1 - self.shrinkage_))
+
+    def _strangeness(self, rows: np.ndarray) -> np.ndarray:
+        return self.whitener_.distances(rows) / self.shrinkage_
+
+
+class _KeepsRows(Detector):
+    """Keeps at most 5,000 training rows. They are what is saved: `_restore` builds the model from them."""
+
+    rows_: np.ndarray
+
+    def _learn(self, rows: np.ndarray) -> None:
+        self.rows_ = rows[self._sample(rows)]
+        self._restore()
+
+
+class IForest(_KeepsRows, _Plain):
+    """scikit-learn's isolation forest."""
+
+    def _restore(self) -> None:
+        self._forest = IsolationForest(random_state=self.seed_).fit(self.rows_)
+
+    def _strangeness(self, rows: np.ndarray) -> np.ndarray:
+        return -self._forest.score_samples(rows)
+
+
+class _Neighbours(_KeepsRows):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Detector._parameter_constraints,
+        "n_neighbors": [*COUNT, None],
+    }
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int | None = None,
+        contamination: float = 0.05,
+        normalize: bool | str = "auto",
+        novelty: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.n_neighbors, self.contamination, self.normalize = n_neighbors, contamination, normalize
+        self.novelty, self.random_state = novelty, random_state
+
+
+class KNN(_Neighbours):
+    """The mean distance to the nearest training rows, 2 by default. On normalised rows they are nearest by cosine."""
+
+    def _strangeness(self, rows: np.ndarray) -> np.ndarray:
+        return np.sqrt(nearest_distances(rows, self.rows_, self.n_neighbors or 2)).mean(axis=1)
+
+
+class LOF(_Neighbours):
+    """scikit-learn's local outlier factor, with 20 neighbours by default."""
+
+    def _restore(self) -> None:
+        neighbours = min(self.n_neighbors or 20, len(self.rows_) - 1)
+        self._factor = LocalOutlierFactor(n_neighbors=neighbours, novelty=True).fit(self.rows_)
+
+    def _strangeness(self, rows: np.ndarray) -> np.ndarray:
+        return -self._factor.score_samples(rows)

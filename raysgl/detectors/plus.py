@@ -1,0 +1,125 @@
+"""ADAE+: sparse autoencoders boosted on the residual, with a score made for embeddings."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from raysgl.detectors.autoencoder import AutoencoderBase, Rounds
+from raysgl.detectors.base import COUNT, MIN_ROWS
+from raysgl.detectors.baselines import nearest_distances
+from raysgl.detectors.network import squared_norms
+from raysgl.detectors.scaling import Scaler, Whitener, lengths, robust_spread
+from raysgl.detectors.stack import Job
+
+STEP = 0.3  # the share of each round's fit that is taken off the residual
+TRUST = 0.7  # the share of the reconstruction that is subtracted: the rest keeps distance within the hidden space
+SCREEN = 2.7
+NEIGHBOURS = 10
+REFERENCES = 500
+# The score is a weighted sum of logarithms: absolute error, whitened error, distance to neighbours, row length.
+BLEND = (2.0, 0.4, 0.6, -0.8)
+FLOOR = 1e-6
+
+
+def typical_rows(rows: np.ndarray) -> np.ndarray:
+    """A mask without the rows that lie over SCREEN robust deviations beyond the median distance, a quarter at most."""
+    keep = np.ones(len(rows), dtype=bool)
+    for _ in range(3):
+        distance = squared_norms(rows - rows[keep].mean(axis=0))
+        keep = distance <= max(
+            np.median(distance[keep]) + SCREEN * robust_spread(distance[keep]), np.quantile(distance, 0.75)
+        )
+    return keep
+
+
+class ADAEPlus(AutoencoderBase):
+    """Our detector. It departs from ADAE in four ways.
+
+    Rows far from the centre are left out, so a few wrong training rows do little harm. Each round fits
+    what the earlier ones left. Each reads a random half of the features. The score blends the absolute
+    and the whitened error with the distance to neighbours and, for normalised rows, their original length.
+
+    `ADAE` and `SGLAutoencoder` describe the parameters. `coefficients_` holds each round's weight.
+    """
+
+    coefficients_: np.ndarray
+    feature_weights_: np.ndarray
+    whitener_: Whitener
+    references_: np.ndarray
+    log_lengths_: np.ndarray  # the lowest, the usual and the highest that count
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **AutoencoderBase._parameter_constraints,
+        "n_rounds": COUNT,
+    }
+
+    def __init__(
+        self,
+        *,
+        n_rounds: int = 10,
+        hidden: int = 20,
+        epochs: int = 30,
+        batch_size: int = 64,
+        learning_rate: float | None = None,
+        lam: float = 0.2,
+        mu: float = 0.5,
+        device: str = "cpu",
+        contamination: float = 0.05,
+        normalize: bool | str = "auto",
+        novelty: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.n_rounds, self.lam, self.mu, self.device = n_rounds, lam, mu, device
+        self.hidden, self.epochs, self.batch_size, self.learning_rate = hidden, epochs, batch_size, learning_rate
+        self.contamination, self.normalize = contamination, normalize
+        self.novelty, self.random_state = novelty, random_state
+
+    def staged_score_samples(self, X: ArrayLike) -> Iterator[np.ndarray]:
+        """The scores with the reconstruction of the first 1, 2, … rounds. The last are `score_samples`."""
+        raw = self._checked(X)
+        rows = self.scaler_(raw)
+        residual, rest = rows.copy(), self._context(raw, rows)
+        for part in self.ensemble_.contributions(rows):
+            residual -= part
+            yield -(self._error(residual) + rest)
+
+    def _prepare(self, rows: np.ndarray) -> np.ndarray:
+        keep = typical_rows(Scaler.fit(rows, normalize=self.normalize)(rows))
+        rows = rows[keep] if keep.sum() >= MIN_ROWS else rows
+        scaled = super()._prepare(rows)
+        logs = np.log(lengths(rows) + FLOOR)
+        self.log_lengths_ = np.median(logs) + np.array([-3, 0, 3]) * logs.std() * self.scaler_.normalize
+        return scaled
+
+    def _rounds(self, rows: np.ndarray) -> Rounds:
+        rng, width = np.random.default_rng(self.seed_), rows.shape[1]
+        residual, networks = rows, []
+        for t in range(self.n_rounds):
+            read = rng.permutation(width) < (width + 1) // 2
+            network = yield Job(rows=rows * read, targets=residual, lam=self.lam, mu=self.mu, seed=self.seed_ + t)
+            network.encoder *= read
+            residual = residual - STEP * network.reconstruct(rows)
+            networks.append(network)
+        self.coefficients_ = np.full(self.n_rounds, STEP * TRUST)
+        self._keep(networks, self.coefficients_)
+
+        deviation = rows.std(axis=0)
+        self.feature_weights_ = 1 / (deviation + 0.5 * deviation.mean() + FLOOR) / np.float32(width)
+        sample = self._sample(rows, 4 * REFERENCES)
+        self.whitener_ = Whitener.fit((1 - TRUST) * rows[sample] + TRUST * residual[sample], ridge=4, rank=64)
+        self.references_ = rows[self._sample(rows, REFERENCES)]
+
+    def _raw_strangeness(self, rows: np.ndarray) -> np.ndarray:
+        scaled = self.scaler_(rows)
+        return self._error(scaled - self.ensemble_.reconstruct(scaled)) + self._context(rows, scaled)
+
+    def _error(self, residual: np.ndarray) -> np.ndarray:
+        absolute, whitened = np.abs(residual) @ self.feature_weights_, self.whitener_.distances(residual)
+        return BLEND[0] * np.log(absolute + FLOOR) + BLEND[1] * np.log(whitened + FLOOR)
+
+    def _context(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
+        near = nearest_distances(scaled, self.references_, NEIGHBOURS).mean(axis=1)
+        low, usual, high = self.log_lengths_
+        return BLEND[2] * np.log(near + FLOOR) + BLEND[3] * (np.log(lengths(raw) + FLOOR).clip(low, high) - usual)

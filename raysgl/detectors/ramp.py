@@ -1,0 +1,117 @@
+"""The ramp-loss one-class SVM, and ROCSVM, which trains again without what the ramp rejects (Xiao et al.)."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from raysgl.detectors.base import SHARE
+from raysgl.detectors.kernels import KernelDetector, solve_hinge
+
+MAX_PASSES = 30
+
+
+def solve_ramp(kernel: np.ndarray, nu: float, r: float | None) -> tuple[np.ndarray, float, np.ndarray]:
+    """The paper's α and ρ, and the set S of rows that pay the ramp's constant, as a mask.
+
+    With S fixed, the problem is an ordinary one-class SVM on the other rows. Alternating between that
+    and S = {z ≤ rρ} never raises the objective.
+    """
+    r = 0.99 * (1 - nu) if r is None else r
+    if r >= 1 - nu:
+        raise ValueError(f"r must be below 1 - nu = {1 - nu:g}, or the objective has no minimum. Got {r:g}.")
+    n = len(kernel)
+    chosen = np.zeros(n, dtype=bool)
+    for _ in range(MAX_PASSES):
+        saturated, count = chosen, chosen.sum()
+        alpha, rho = solve_hinge(kernel, (nu * n - (1 - r) * count) / (n - count), ~saturated)
+        chosen = kernel @ alpha <= r * rho
+        if (chosen == saturated).all() or (1 - r) * chosen.sum() >= nu * n:
+            break
+    return alpha / (nu * n), rho / (nu * n), saturated
+
+
+class RampOCSVM(KernelDetector):
+    """A one-class SVM whose loss stops growing, so that far rows do not pull on the boundary.
+
+    nu: the trade-off of the ordinary one-class SVM.
+    r: rows with z ≤ rρ pay a constant. It must be below 1 − nu. The default is just below, since in
+        high dimensions all z lie close together and a smaller r leaves the ramp idle.
+
+    After `fit`, `saturated_` holds the numbers of those rows: the set S.
+    """
+
+    saturated_: np.ndarray
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **KernelDetector._parameter_constraints,
+        "nu": SHARE,
+        "r": [*SHARE, None],
+    }
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.3,
+        r: float | None = None,
+        width: float | str = "auto",
+        contamination: float = 0.05,
+        normalize: bool | str = "auto",
+        novelty: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.nu, self.r, self.width, self.contamination = nu, r, width, contamination
+        self.normalize, self.novelty, self.random_state = normalize, novelty, random_state
+
+    def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
+        alpha, rho, saturated = solve_ramp(kernel, self.nu, self.r)
+        self.saturated_ = self.rows_used_[saturated]
+        return alpha, rho
+
+
+def screen(kernel: np.ndarray, share: float, nu: float | None, r: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the ⌈share·n⌉ rows that the ramp model puts lowest, and of its set S."""
+    alpha, _, saturated = solve_ramp(kernel, min(3 * share, 0.5) if nu is None else nu, r)
+    removed = np.zeros(len(kernel), dtype=bool)
+    removed[np.argsort(kernel @ alpha, kind="stable")[: math.ceil(share * len(kernel))]] = True
+    return removed, saturated
+
+
+class ROCSVM(KernelDetector):
+    """Find the training outliers with the ramp model, remove them, and fit a one-class SVM on the rest.
+
+    contamination: the prior share of outliers. That share is removed, and the threshold flags it.
+    ramp_nu: the ramp model's ν; by default three times `contamination`, and at most 0.5.
+    r: see `RampOCSVM`.
+    nu: the final model's ν.
+
+    After `fit`, `removed_` and `saturated_` hold the numbers of the removed rows and of the ramp's set S.
+    """
+
+    removed_: np.ndarray
+    saturated_: np.ndarray
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **RampOCSVM._parameter_constraints,
+        "ramp_nu": [*SHARE, None],
+    }
+
+    def __init__(
+        self,
+        *,
+        contamination: float = 0.1,
+        ramp_nu: float | None = None,
+        r: float | None = None,
+        nu: float = 0.1,
+        width: float | str = "auto",
+        normalize: bool | str = "auto",
+        novelty: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.contamination, self.ramp_nu, self.r, self.nu, self.width = contamination, ramp_nu, r, nu, width
+        self.normalize, self.novelty, self.random_state = normalize, novelty, random_state
+
+    def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
+        removed, saturated = screen(kernel, self.contamination, self.ramp_nu, self.r)
+        self.removed_, self.saturated_ = self.rows_used_[removed], self.rows_used_[saturated]
+        return solve_hinge(kernel, self.nu, ~removed)

@@ -1,0 +1,72 @@
+"""Input scaling and whitening, learned from training rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysgl.detectors.network import squared_norms
+
+EMBEDDING_WIDTH = 32  # from here on, `normalize="auto"` takes rows for embeddings, whose direction is what counts
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows scaled to length 1. All-zero rows stay zero."""
+    return rows / np.maximum(lengths(rows), 1e-30).astype(rows.dtype)[:, None]
+
+
+def lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+
+
+@dataclass
+class Scaler:
+    """Normalise each row, subtract the mean, and divide by one scalar so that the mean square is 1."""
+
+    normalize: bool
+    mean: np.ndarray
+    scale: float
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, *, normalize: bool | str = "auto", center: bool = True) -> "Scaler":
+        normalize = rows.shape[1] >= EMBEDDING_WIDTH if normalize == "auto" else bool(normalize)
+        rows = unit_rows(rows) if normalize else rows
+        mean = (rows.mean(axis=0, dtype=np.float64) * center).astype(rows.dtype)
+        scale = float(np.sqrt(np.mean(lengths(rows - mean) ** 2) / rows.shape[1]))
+        # Rows that differ by rounding alone are one row.
+        return cls(normalize, mean, scale if scale > 1e-7 * np.abs(mean).max() and scale > 0 else 1.0)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        scaled = np.subtract(unit_rows(rows) if self.normalize else rows, self.mean, order="C")
+        scaled /= self.scale
+        return scaled
+
+
+@dataclass
+class Whitener:
+    """The quadratic form of (S + ridge·I)⁻¹·ridge, for the second moment S of some rows.
+
+    It is kept as the directions that the rows span, so fewer rows than features cost only that many.
+    """
+
+    directions: np.ndarray
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, *, ridge: float, rank: int | None = None) -> "Whitener":
+        """`ridge` is in units of the rows' mean variance. `rank` keeps only the strongest directions."""
+        n, width = rows.shape
+        moment = (rows @ rows.T if n < width else rows.T @ rows).astype(np.float64) / n
+        variances, vectors = np.linalg.eigh(moment)
+        keep = np.flatnonzero(variances > 1e-7 * variances[-1])[::-1][:rank] if variances[-1] > 0 else []
+        variances, vectors = variances[keep], vectors[:, keep]
+        if n < width:
+            vectors = rows.T @ (vectors / np.sqrt(n * variances)).astype(rows.dtype)
+        shrink = np.sqrt(variances / (variances + ridge * np.trace(moment) / width))
+        return cls(np.ascontiguousarray(vectors * shrink, dtype=rows.dtype))
+
+    def distances(self, rows: np.ndarray) -> np.ndarray:
+        return np.maximum(squared_norms(rows) - squared_norms(rows @ self.directions), 0)
+
+
+def robust_spread(values: np.ndarray) -> float:
+    """The median absolute deviation, scaled to a normal distribution's standard deviation."""
+    return float(1.4826 * np.median(np.abs(values - np.median(values))))

@@ -1,0 +1,105 @@
+"""The one training path: many sparse-group-lasso autoencoders at once, by Ada-PGD.
+
+`train_stack` fixes what is computed: initial weights, batch order and row weights. An engine does the
+steps: `kernel` (compiled, CPU) or `batched` (torch, CPU or CUDA). On the compiled engine a network's
+arithmetic does not depend on what else is in the stack, or on any thread count.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysgl.detectors.network import Network
+
+SMOOTHING = 1e-8  # Algorithm 2's Δ
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """What the networks of one stack share."""
+
+    hidden: int = 20
+    epochs: int = 30
+    batch_size: int = 64
+    learning_rate: float | None = None
+    relu_output: bool = False
+
+    def rate(self, width: int) -> float:
+        """Adagrad's first step moves every weight by the rate, so wide rows need a smaller one to keep units alive."""
+        return self.learning_rate or min(0.1, 0.6 / width**0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One network to train. It minimises Σ wᵢ‖h(xᵢ) − tᵢ‖² + λΩ, where the wᵢ sum to 1."""
+
+    rows: np.ndarray
+    lam: float = 0.0
+    mu: float = 0.5
+    seed: int = 0
+    weights: np.ndarray | None = None  # equal by default
+    targets: np.ndarray | None = None  # the rows themselves by default
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A job made explicit: where it starts, and each step's rows. Padding has a row weight of zero."""
+
+    job: Job
+    start: Network
+    batches: np.ndarray
+    batch_weights: np.ndarray
+
+
+def train_stack(
+    jobs: Sequence[Job], training: Training, *, device: str = "cpu", compiled: bool = True
+) -> list[Network]:
+    """Train one network for each job. All rows are float32, C-ordered and equally wide.
+
+    `compiled=False` runs the CUDA engine's code on the CPU.
+    """
+    draw = functools.cache(functools.partial(_draw, training))
+    plans = (_plan(job, *draw(job.seed, *job.rows.shape)) for job in jobs)
+    if device == "cpu" and compiled:
+        from raysgl.detectors import kernel
+
+        return kernel.train(plans, training)
+    from raysgl.detectors import batched
+
+    return batched.train(list(plans), training, device)
+
+
+def resolve_device(device: str) -> str:
+    if device != "auto":
+        return device
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _draw(training: Training, seed: int, n: int, width: int) -> tuple[Network, np.ndarray]:
+    """The initial weights, and every step's row numbers with -1 as padding."""
+    rng = np.random.default_rng(seed)
+    # A small decoder that mirrors the encoder: a large random one makes the first steps kill the hidden units.
+    encoder = (rng.random((training.hidden, width), dtype=np.float32) * 2 - 1) / np.float32(width**0.5)
+    start = Network(
+        encoder=encoder,
+        hidden_bias=np.zeros(training.hidden, np.float32),
+        decoder=encoder.copy(),
+        output_bias=np.zeros(width, np.float32),
+        relu_output=training.relu_output,
+    )
+    size = min(training.batch_size, n)
+    order = np.full((training.epochs, -(-n // size) * size), -1, np.int32)
+    order[:, :n] = rng.permuted(np.tile(np.arange(n, dtype=np.int32), (training.epochs, 1)), axis=1)
+    return start, order.reshape(-1, size)
+
+
+def _plan(job: Job, start: Network, order: np.ndarray) -> Plan:
+    real = order >= 0
+    weights = real / real.sum(axis=1, keepdims=True)
+    if job.weights is not None:
+        weights *= job.weights[order] * len(job.rows)
+    return Plan(job, start, np.maximum(order, 0), weights.astype(np.float32))

@@ -1,0 +1,1 @@
+"""The paper's protocol: train on one category, and test against the others."""

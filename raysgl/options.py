@@ -1,0 +1,299 @@
+"""Every option, once: the flags, the configuration file's keys and the Python keywords all come from here."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from raysgl.errors import RaysglError, redact, unknown
+
+Parser = Callable[[Any], Any]
+DEFAULT_PENALTY = (0.2, 0.5)
+EXCLUSIVE = (("threshold", "contamination"), ("lam", "from_run"), ("mu", "from_run"))
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {
+        "backbone": "vgg16",
+        "center": False,
+        "relu_output": True,
+        "hidden": 20,
+        "rounds": 20,
+        "error_scaling": "max",
+        "objectives": "paper",
+        "population": 40,
+        "search_on": "first",
+        "methods": "adae,ae,ocsvm,iforest,ls,lof,adae-sgl",
+    },
+    "ramp-paper": {"methods": "rocsvm,ocsvm,weighted-ocsvm,eta-ocsvm,adae", "train_outliers": "0,0.05,0.1,0.15,0.2"},
+}
+
+
+def number(low: float, high: float = math.inf, *, whole: bool = False) -> Parser:
+    def parse(value: Any) -> float:
+        try:
+            parsed = math.nan if isinstance(value, bool) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            parsed = math.nan
+        if not (low <= parsed <= high and math.isfinite(parsed)) or (whole and parsed % 1):
+            span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:.10g}"
+            raise ValueError(f"a {'whole ' * whole}number {span}")
+        return int(parsed) if whole else parsed
+
+    return parse
+
+
+def count(low: int, high: int) -> Parser:
+    return number(low, high, whole=True)
+
+
+def text(value: Any) -> str:
+    if isinstance(value, dict | list | tuple):
+        raise ValueError("one value")
+    return str(value)
+
+
+def location(value: Any) -> str:
+    return os.path.expanduser(text(value))
+
+
+def name(value: Any) -> str:
+    return text(value).strip().lower().replace("_", "-")
+
+
+def choice(*names: str) -> Parser:
+    def parse(value: Any) -> str:
+        if name(value) not in names:
+            raise ValueError(" or ".join(names))
+        return name(value)
+
+    return parse
+
+
+def switch(value: Any) -> bool:
+    if name(value) not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("true or false")
+    return name(value) in ("true", "yes", "on", "1")
+
+
+def several(parse: Parser) -> Parser:
+    """A list, or one string with commas."""
+
+    def parse_all(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, str):
+            value = [part.strip() for part in value.split(",") if part.strip()]
+        items = tuple(dict.fromkeys(map(parse, value if isinstance(value, Iterable) else [value])))
+        if not items:
+            raise ValueError("at least one value")
+        return items
+
+    return parse_all
+
+
+def _option(default: Any, parse: Parser, commands: str, metavar: str, help: str, *, trains: str | None = None) -> Any:
+    """`trains` lists the commands whose stored work depends on the option; by default all that take it."""
+    deciding = (commands if trains is None else trains).split()
+    facts = {"parse": parse, "commands": commands.split(), "metavar": metavar, "help": help, "trains": deciding}
+    return field(default=default, metadata=facts)
+
+
+def _setting(default: Any, parse: Parser, commands: str, metavar: str, help: str) -> Any:
+    """An option that may differ when a run resumes."""
+    return _option(default, parse, commands, metavar, help, trains="")
+
+
+_TESTS = "search evaluate"
+_RUNS = f"{_TESTS} clean"
+_EMBEDS = f"{_RUNS} embed"
+_ALL = f"{_EMBEDS} score"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    preset: str | None = _setting(
+        None, choice(*PRESETS), _TESTS, "NAME", "A paper's settings: paper or ramp-paper. Other options win."
+    )
+
+    backbone: str | None = _option(
+        None,
+        location,
+        _ALL,
+        "NAME",
+        "dinov2-small (the default), vgg16, resnet18, resnet50, pixels, a Hugging Face model or a model folder.",
+        trains="",
+    )
+    fast: bool = _option(
+        False, switch, _EMBEDS, "", "Embed smaller images, in bfloat16 where the CPU has it.", trains=""
+    )
+    categories: tuple[str, ...] | None = _option(None, several(text), _ALL, "A,B", "Use only these categories.")
+    cache_dir: str | None = _setting(
+        None, location, _ALL, "DIR", "Where features and downloads are kept. Default: the user's cache folder."
+    )
+    outlier_ratio: float = _option(1.0, number(0.001, 1000), _TESTS, "X", "Outliers per normal test image, for F1.")
+    train_outliers: tuple[float, ...] = _option(
+        (0.0,),
+        several(number(0, 0.5)),
+        _TESTS,
+        "X,Y",
+        "Plant this share of other categories' images in each training set. Several shares give a curve.",
+    )
+    repeats: int = _option(1, count(1, 1000), _TESTS, "N", "Train this many times, for intervals.")
+
+    methods: tuple[str, ...] | None = _option(
+        None,
+        several(name),
+        _TESTS,
+        "A,B",
+        "Of adae-plus, adae-sgl, adae, ae, rocsvm, ocsvm, lof, iforest, knn, mahalanobis (the default), ls, weighted-ocsvm and eta-ocsvm.",
+    )
+    rounds: int | None = _option(None, count(1, 1000), _RUNS, "N", "Boosting rounds. Default: 10, and 3 for clean.")
+    hidden: int = _option(20, count(1, 4096), _RUNS, "N", "Hidden units in each autoencoder.")
+    epochs: int | None = _option(
+        None, count(1, 10_000), _RUNS, "N", "Epochs for each autoencoder. Default: 30, and 15 for clean."
+    )
+    batch_size: int = _option(64, count(1, 1_000_000), _RUNS, "N", "Rows in a training batch.")
+    seed: int = _option(0, count(0, 2**31 - 1), _RUNS, "N", "Seeds every random choice.")
+    normalize: bool | None = _option(
+        None, switch, _RUNS, "", "Scale each row to length 1. Default: from 32 features on."
+    )
+    center: bool = _option(True, switch, _TESTS, "", "Subtract the training mean before ae, adae and adae-sgl.")
+    relu_output: bool = _option(
+        False, switch, _TESTS, "", "The paper's output layer. It needs --no-center and non-negative features."
+    )
+    error_scaling: str = _option(
+        "minmax",
+        choice("minmax", "max"),
+        _TESTS,
+        "NAME",
+        "How ADAE scales a round's errors: minmax, or max as printed.",
+    )
+
+    population: int = _option(40, count(2, 10_000), "search", "N", "Candidates in a generation.")
+    generations: int | None = _option(
+        None, count(1, 10_000), "search", "N", "Generations to run. Default: until the hypervolume stops growing."
+    )
+    search_categories: tuple[str, ...] | None = _option(
+        None, several(text), "search", "A,B", "The categories that judge candidates."
+    )
+    search_on: str = _option(
+        "sample",
+        choice("sample", "first"),
+        "search",
+        "NAME",
+        "Without --search-categories: sample takes three by seed, and first takes the first.",
+    )
+    objectives: str = _option(
+        "held-out",
+        choice("held-out", "paper"),
+        "search",
+        "NAME",
+        "held-out: (held-out error, share of non-zero weights). paper: (training error, Ω).",
+    )
+
+    lam: float | None = _option(
+        None, number(0), "evaluate clean", "X", f"The penalty's strength λ. Default: {DEFAULT_PENALTY[0]}."
+    )
+    mu: float | None = _option(
+        None,
+        number(0, 1),
+        "evaluate clean",
+        "X",
+        f"The group lasso's share μ of the penalty. Default: {DEFAULT_PENALTY[1]}.",
+    )
+    from_run: str | None = _setting(None, location, "evaluate clean", "RUN", "Take λ and μ from this search's knee.")
+
+    threshold: float | None = _setting(
+        None, number(0, 1), "clean score", "P", "Flag images from this probability on. Default: 0.5."
+    )
+    contamination: float | None = _setting(
+        None, number(0, 1), "clean", "X", "Flag this share of the images instead, the likeliest first."
+    )
+    decisions: str | None = _setting(
+        None, location, "clean", "FILE", "Decisions downloaded from a report. They overrule the flags."
+    )
+
+    workers: int | None = _setting(
+        None,
+        count(0, 100_000),
+        _ALL,
+        "N",
+        "Ray actors, at most. 0 works in this process, without Ray. Default: one per GPU, and one per core.",
+    )
+    gpus: int | None = _setting(None, count(0, 100_000), _ALL, "N", "GPUs to use, at most. Default: all.")
+    gpus_per_worker: float = _setting(1.0, number(0.01, 1), _ALL, "X", "Below 1, several actors share a GPU.")
+    address: str | None = _setting(
+        None,
+        text,
+        _ALL,
+        "ADDRESS",
+        "A Ray cluster to join, such as auto. Default: the job's cluster, or an embedded Ray.",
+    )
+    wait: float = _setting(900.0, number(1), _ALL, "SECONDS", "Give up after this long without a worker.")
+
+    tracking: bool = _setting(True, switch, _RUNS, "", "Log to MLflow.")
+    tracking_uri: str | None = _setting(
+        None, location, _RUNS, "URI", "The MLflow store. Default: MLFLOW_TRACKING_URI, or mlflow.db here."
+    )
+    experiment: str = _setting("raysgl", text, _RUNS, "NAME", "The MLflow experiment.")
+    run_name: str | None = _setting(None, text, _RUNS, "NAME", "The MLflow run's name. Default: RUN's.")
+
+    overwrite: bool = _setting(False, switch, _RUNS, "", "Start RUN again. Only raysgl's own files are replaced.")
+    quiet: bool = _setting(False, switch, _ALL, "", "No progress; only results, warnings and errors.")
+
+    @classmethod
+    def parse(cls, command: str, given: Mapping[str, Any]) -> "Options":
+        """Check `given`, in which None means unset, and fill in the preset and the defaults."""
+        known = options_of(command)
+        values = {}
+        for key, value in given.items():
+            if key not in known:
+                raise unknown(f"option for {command}:", key, known)
+            if value is not None:
+                values[key] = _parse(known[key], value)
+        for key, value in PRESETS.get(values.get("preset", ""), {}).items():
+            if key in known:
+                values.setdefault(key, _parse(known[key], value))
+        values.setdefault("rounds", 3 if command == "clean" else 10)
+        values.setdefault("epochs", 15 if command == "clean" else 30)
+        for one, other in EXCLUSIVE:
+            if one in values and other in values:
+                raise RaysglError(f"{flag(one)} and {flag(other)} exclude each other. Give one of them.")
+        options = cls(**values)
+        if options.relu_output and options.center:
+            raise RaysglError("A ReLU output cannot reproduce centred features. Add --no-center.")
+        if options.address and options.workers == 0:
+            raise RaysglError("--workers 0 works without Ray, so it cannot use --address. Give one of them.")
+        return options
+
+    def record(self, command: str, *, training_only: bool = False) -> dict[str, Any]:
+        """The command's options as JSON values, without secrets."""
+        record = {}
+        for key, option in options_of(command).items():
+            if command in option.metadata["trains"] or not training_only:
+                value = getattr(self, key)
+                value = list(value) if isinstance(value, tuple) else value
+                record[public_name(key)] = redact(value) if isinstance(value, str) else value
+        return record
+
+    def detector_settings(self) -> dict[str, Any]:
+        shared = ("hidden", "epochs", "batch_size", "lam", "mu", "normalize", "center", "relu_output", "error_scaling")
+        return {"n_rounds": self.rounds, "random_state": self.seed, **{key: getattr(self, key) for key in shared}}
+
+
+def options_of(command: str) -> dict[str, "dataclasses.Field[Any]"]:
+    return {option.name: option for option in dataclasses.fields(Options) if command in option.metadata["commands"]}
+
+
+def public_name(key: str) -> str:
+    return "lambda" if key == "lam" else key
+
+
+def flag(key: str) -> str:
+    return "--" + public_name(key).replace("_", "-")
+
+
+def _parse(option: "dataclasses.Field[Any]", value: Any) -> Any:
+    try:
+        return option.metadata["parse"](value)
+    except ValueError as error:
+        raise RaysglError(f"{flag(option.name)} must be {error}. Got {str(value)[:80]!r}.") from None

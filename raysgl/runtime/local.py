@@ -1,0 +1,54 @@
+"""`--workers 0`: a thread per core in this process. The numerics release the interpreter's lock."""
+
+import os
+import shutil
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, nullcontext
+from multiprocessing.pool import ThreadPool
+from typing import Any
+
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+
+from raysgl.detectors.stack import resolve_device
+from raysgl.work import Shared, Task, attempt
+
+
+def usable_device() -> str:
+    """Importing torch takes seconds, so it is only asked on a machine with NVIDIA's driver."""
+    has_driver = os.path.exists("/proc/driver/nvidia") or shutil.which("nvidia-smi")
+    return resolve_device("auto") if has_driver else "cpu"
+
+
+class LocalPool:
+    def __init__(self, gpus: int | None = None) -> None:
+        self._device = "cpu" if gpus == 0 else usable_device()
+        self._gpu = threading.Lock()
+
+    def gpu_workers(self) -> int:
+        return int(self._device != "cpu")
+
+    def workers(self) -> list[dict[str, Any]]:
+        return []
+
+    def map(self, tasks: list[Task], *, last: bool = False) -> Iterator[tuple[Any, Any]]:
+        queue = deque(sorted(tasks, key=lambda task: -task.cost))
+        tasks.clear()
+        # Every task computes on one thread, as in an actor, so that no result depends on where it ran.
+        with ExitStack() as stack:
+            if any(task.torch for task in queue):
+                import torch
+
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(1)
+            stack.enter_context(threadpool_limits(1))
+            # Unlike an executor's threads, these do not hold up a Ctrl-C.
+            threads = stack.enter_context(ThreadPool(cpu_count(), lambda: threadpool_limits(1, "openmp")))
+            yield from threads.imap_unordered(lambda _: self._run(queue.popleft()), range(len(queue)))
+
+    def _run(self, task: Task) -> tuple[Any, Any]:
+        args = [arg.make() if isinstance(arg, Shared) else arg for arg in task.args]
+        with self._gpu if task.gpu and self.gpu_workers() else nullcontext():
+            return task.key, attempt(task.function, *args, **({"device": self._device} if task.gpu else {}))

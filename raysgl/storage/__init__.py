@@ -1,0 +1,1 @@
+"""Files: whole or absent, on a disk or at an fsspec URL."""

@@ -1,0 +1,1 @@
+"""MLflow. This is the only package that imports it, and only in a process of its own."""

@@ -1,0 +1,61 @@
+"""What a stage needs to know about where its work runs. `raysgl.runtime` has the pools."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from raysgl.errors import RaysglError, describe
+
+
+@dataclass
+class Shared:
+    """A large argument that tasks share. It is made when first needed, and sent to the cluster once."""
+
+    make: Callable[[], Any]
+    handle: Any = None
+
+
+@dataclass(frozen=True)
+class Task:
+    """`function(*args)`, somewhere. It returns plain records and writes nothing."""
+
+    key: Any
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    cost: float = 0  # the largest go first
+    gpu: bool = False  # has use for a GPU, and takes the keyword `device`
+    torch: bool = False  # runs torch on the CPU too
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What a task gives in place of its result when it raised, or kept killing its worker."""
+
+    message: str
+
+
+class Pool(Protocol):
+    def map(self, tasks: list[Task], *, last: bool = False) -> Iterator[tuple[Any, Any]]:
+        """Give each task's key and result or Failure, as they finish. The list is emptied, to free its arguments.
+
+        `last` says that no later call has work for a GPU.
+        """
+
+    def gpu_workers(self) -> int:
+        """How many workers with a GPU the pool aims at; 0 if such work goes to the CPU."""
+
+
+def attempt(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    try:
+        return function(*args, **keywords)
+    except RaysglError as error:
+        return Failure(str(error))
+    except Exception as error:
+        return Failure(f"{type(error).__name__}: {describe(error)}")
+
+
+def result(outcome: Any, work: str) -> Any:
+    """The outcome of a task that the run cannot do without."""
+    if isinstance(outcome, Failure):
+        raise RaysglError(f"{work} failed. {outcome.message}")
+    return outcome

@@ -1,0 +1,93 @@
+"""What the commands return."""
+
+import html
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from raysgl.report.pages import html_table
+
+
+@dataclass(repr=False, kw_only=True)
+class Result:
+    """`out` is where the files are, `summary` is what `--json` prints, and `skipped` lists what could not be used."""
+
+    out: str | None
+    summary: dict[str, Any]
+    skipped: pd.DataFrame
+
+    def __repr__(self) -> str:
+        table, lines = self._overview(), self._lines()
+        shown = table.head(30).to_string(index=False, na_rep="", float_format="{:.4f}".format) if table.size else ""
+        more = f"\n… and {len(table) - 30} more" if len(table) > 30 else ""
+        return "\n\n".join(filter(None, [shown + more, "\n".join(lines)]))
+
+    def _repr_html_(self) -> str:
+        return "".join(f"<p>{html.escape(line)}</p>" for line in self._lines()) + html_table(self._overview().head(30))
+
+    def _overview(self) -> pd.DataFrame:
+        return pd.DataFrame()
+
+    def _lines(self) -> list[str]:
+        return [f"Wrote {self.summary['images']} rows to {self.out}"]
+
+
+@dataclass(repr=False, kw_only=True)
+class SearchResult(Result):
+    """From `search` and `evaluate`. The tables are the CSV files of the same names; `evaluate` has no front."""
+
+    metrics: pd.DataFrame
+    means: pd.DataFrame
+    front: pd.DataFrame | None
+    candidates: pd.DataFrame | None
+
+    @property
+    def knee(self) -> dict[str, float]:
+        return self.summary["knee"]
+
+    def _overview(self) -> pd.DataFrame:
+        columns = [
+            "method",
+            "auc",
+            "auc_low",
+            "auc_high",
+            "f1",
+            "precision",
+            "recall",
+            "f1_at_threshold",
+            "neuron_sparsity",
+            "weight_sparsity",
+        ]
+        return self.means[columns].dropna(axis="columns", how="all").sort_values("auc", ascending=False)
+
+    def _lines(self) -> list[str]:
+        what = "Penalty" if self.front is None else f"Knee of {self.summary['candidates']} candidates"
+        return [
+            f"{what}: lambda = {self.knee['lambda']:.4g}, mu = {self.knee['mu']:.3f}",
+            f"Report: {self.out}/report.html",
+        ]
+
+
+@dataclass(repr=False, kw_only=True)
+class ScoreResult(Result):
+    """From `clean` and `score`. `scores` has a row per image, and `categories` one per category, the worst first."""
+
+    scores: pd.DataFrame
+    categories: pd.DataFrame
+
+    @property
+    def outliers(self) -> pd.DataFrame:
+        """The flagged rows of `scores`, the likeliest first."""
+        return self.scores[self.scores["outlier"] == 1].sort_values(["probability", "score"], ascending=False)
+
+    def _overview(self) -> pd.DataFrame:
+        return self.categories.dropna(axis="columns", how="all")
+
+    def _lines(self) -> list[str]:
+        lines = [f"Flagged {self.scores['outlier'].sum()} of {len(self.scores)} images."]
+        if unjudged := self.scores["probability"].isna().sum():
+            lines.append(f"{unjudged} could not be judged; the column `reason` says why.")
+        if self.summary["command"] == "clean":
+            return [*lines, f"Report: {self.out}/report.html"]
+        return lines + [f"Scores: {self.out}"] * bool(self.out)

@@ -1,0 +1,145 @@
+"""What `search`, `evaluate` and `clean` share: the locked RUN, the pool, the tracker, and the summary."""
+
+import importlib.metadata
+import posixpath
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from raysgl import __version__
+from raysgl.data.backbones import Backbone, short_name
+from raysgl.data.dataset import Dataset
+from raysgl.errors import RaysglError, redact
+from raysgl.options import DEFAULT_PENALTY, Options
+from raysgl.progress import Progress
+from raysgl.runtime import LazyPool, open_pool
+from raysgl.runtime.jobs import check_lasting
+from raysgl.storage import files
+from raysgl.storage.lock import locked
+from raysgl.storage.run import FORMAT, SUMMARY, RunFolder
+from raysgl.tracking.stores import embedded_path, resolve_uri
+from raysgl.tracking.tracker import Tracker
+from raysgl.workflows.features import choose_backbone, with_features
+
+LIBRARIES = ("torch", "numpy", "numba", "scikit-learn", "pymoo", "ray", "mlflow", "timm", "transformers", "pillow")
+
+
+def with_penalty(options: Options) -> Options:
+    """The options with λ and μ settled: given, from a search's knee, or the defaults."""
+    if options.from_run:
+        knee = RunFolder.finished(options.from_run)[1]["knee"]
+        return replace(options, lam=knee["lambda"], mu=knee["mu"])
+    lam, mu = DEFAULT_PENALTY
+    return replace(
+        options, lam=lam if options.lam is None else options.lam, mu=mu if options.mu is None else options.mu
+    )
+
+
+def tracking_uri(options: Options) -> str | None:
+    if not options.tracking:
+        return None
+    uri = resolve_uri(options.tracking_uri)
+    if path := embedded_path(uri):
+        check_lasting(str(path), "--tracking-uri", "http://127.0.0.1:5000")
+        files.check_writable(str(path), folder=False)
+    return uri
+
+
+@dataclass
+class Session:
+    command: str
+    options: Options
+    run: RunFolder
+    pool: LazyPool
+    tracker: Tracker
+    progress: Progress
+    backbone: Backbone | None
+    seconds: dict[str, float] = field(default_factory=dict)
+    shared_params: dict[str, Any] = field(default_factory=dict)  # repeated on every MLflow run, for the compare view
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Time a stage. Starting Ray, which happens within the first that needs it, is counted apart."""
+        start, starting = time.perf_counter(), self.pool.seconds_starting
+        yield
+        self.seconds[name] = round(time.perf_counter() - start - (self.pool.seconds_starting - starting), 3)
+
+    def embed(self, dataset: Dataset) -> Dataset:
+        with self.stage("embed"):
+            dataset = with_features(dataset, self.backbone, self.options, self.pool, self.progress)
+        fingerprint = dataset.fingerprint()
+        self.run.require({"data_content": fingerprint})
+        self.tracker.log(params={"fingerprint": fingerprint, "images": len(dataset.table), "features": dataset.width})
+        return dataset
+
+    def settle_penalty(self, lam: float | None, mu: float | None) -> None:
+        self.options = replace(self.options, lam=lam, mu=mu)
+        self.shared_params |= {"lambda": lam, "mu": mu}
+        self.tracker.log(params=self.shared_params)
+
+    def summary(self, dataset: Dataset, failures: Mapping[str, str], **facts: Any) -> dict[str, Any]:
+        data = {
+            "name": dataset.name,
+            "location": dataset.root and redact(dataset.root),
+            "is_folder": dataset.is_folder,
+            "images": len(dataset.table),
+            "categories": int(dataset.table["category"].nunique()),
+            "fingerprint": self.run.marker["started_with"]["data_content"],
+        }
+        return {
+            "format": FORMAT,
+            "command": self.command,
+            "id": self.run.marker["id"],
+            "config": self.options.record(self.command) | {"backbone": self.shared_params["backbone"]},
+            "versions": {"raysgl": __version__} | {name: importlib.metadata.version(name) for name in LIBRARIES},
+            "data": data,
+            "backbone": dataset.backbone,
+            "knee": {"lambda": self.options.lam, "mu": self.options.mu},
+            "candidates_trained": 0,
+            "failed": dict(failures),
+            **facts,
+        }
+
+    def finish(self, summary: dict[str, Any], artifacts: list[str], *, has_models: bool) -> None:
+        """Write summary.json, which marks the run as finished, and wait for MLflow. Failed categories then raise."""
+        summary |= {"seconds": self.seconds, "workers": self.pool.workers(), "mlflow_run_id": None}
+        self.seconds["start_ray"] = round(self.pool.seconds_starting, 3)
+        self.run.write_json(SUMMARY, summary)
+        self.tracker.attach(self.run.location, [*artifacts, "report.html", "skipped.csv", SUMMARY], model=has_models)
+        self.pool.close()
+        with self.stage("log"):
+            summary["mlflow_run_id"] = self.tracker.finish(failed=bool(summary["failed"]))
+        self.run.write_json(SUMMARY, summary)
+        if failed := summary["failed"]:
+            names, first = ", ".join(map(repr, list(failed)[:10])), next(iter(failed.values()))
+            raise RaysglError(
+                f"Failed on {names} ({first.rstrip('.')}). The other categories' results are in {self.run}."
+            )
+
+
+@contextmanager
+def open_session(command: str, dataset: Dataset, out: str, options: Options, progress: Progress) -> Iterator[Session]:
+    uri, backbone, run = tracking_uri(options), choose_backbone(dataset, options), RunFolder(out)
+    if dataset.is_folder and run.location == dataset.root:
+        raise RaysglError("--out cannot be DATA itself. Give it a folder of its own.")
+    record = backbone.record() if backbone else dataset.backbone
+    training = options.record(command, training_only=True)
+    embedding = {key: record and record[key] for key in ("revision", "fast")}
+    with locked(run.location):
+        facts = {**training, "backbone": short_name(record), **embedding, "data_listing": dataset.listing_fingerprint()}
+        run.begin(command, facts, overwrite=options.overwrite)
+        with (
+            Tracker(uri, options.experiment, run.marker["id"], progress) as tracker,
+            open_pool(options, progress) as pool,
+        ):
+            session = Session(command, options, run, pool, tracker, progress, backbone)
+            session.shared_params = {"backbone": short_name(record), "seed": options.seed, "data": dataset.name}
+            given = {key: value for key, value in training.items() if value is not None}
+            tracker.log(
+                name=options.run_name or posixpath.basename(run.location),
+                params={"command": command, **given, **session.shared_params, "fast": options.fast},
+                tags={"out": str(run), "raysgl.version": __version__},
+            )
+            yield session
