@@ -15,7 +15,7 @@ from raysgl.cleaning.signals import ANCHORS, strangeness
 from raysgl.data.dataset import Dataset
 from raysgl.detectors.base import blocks
 from raysgl.detectors.registry import create
-from raysgl.detectors.scaling import EMBEDDING_WIDTH, unit_rows
+from raysgl.detectors.scaling import EMBEDDING_WIDTH, shuffled, unit_rows
 from raysgl.evaluation.protocol import rng_for
 from raysgl.options import Options
 from raysgl.progress import Progress
@@ -46,15 +46,16 @@ def judge_category(
     """A worker's task: a category's z-scores, their scale, and the category where each row would be at home, or -1."""
     rows, strangers = block
     alone = len(strangers) < MIN_IMAGES
-    reference = odds.shuffled(rows) if alone else strangers
-    scores = strangeness(rows, reference, None if alone else atlas, {**settings, "device": device, "normalize": False})
-    if not np.isfinite(scores).all():
+    reference = shuffled(rows) if alone else strangers
+    z, scale = strangeness(
+        rows, reference, None if alone else atlas, {**settings, "device": device, "normalize": False}
+    )
+    if not np.isfinite(z).all():
         raise FloatingPointError("the scores are not finite. Check the features' range, or use --normalize.")
-    scale = odds.Scale.fit(scores[: len(rows)], scores[len(rows) :], alone=alone)
     homes = np.full(len(rows), -1)
     if atlas:
         homes = np.concatenate([np.where(*atlas.nearest_other(part, number)[::-1], -1) for part in blocks(rows)])
-    return {"z": scale.z(scores[: len(rows)]).round(4).tolist(), "scale": asdict(scale), "homes": homes.tolist()}
+    return {"z": z.round(4).tolist(), "scale": asdict(scale), "homes": homes.tolist()}
 
 
 def fit_model(block: tuple[np.ndarray, np.ndarray], settings: Mapping[str, Any], *, device: str) -> store.Packed:

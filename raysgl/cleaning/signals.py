@@ -16,11 +16,14 @@ from raysgl.detectors.kernels import gaussian_kernel
 from raysgl.detectors.network import squared_norms
 from raysgl.detectors.registry import create
 from raysgl.detectors.scaling import robust_spread
+from raysgl.scoring.odds import Scale
 
 ANCHORS = 1000  # of a larger category, this many images are learned from
 NEIGHBOURS = 10
 WEIGHTS = {"autoencoder": 1.0, "near": 0.5, "neighbours": 1.5, "votes": 2.5}
 WEIGHTS_ALONE = {"autoencoder": 1.0, "near": 1.0, "centre": 0.5}
+LIFT = 0.55
+DOUBTED = 0.5  # the vote of a row that the last pass left out
 KEEP, LIMIT = 0.8, 2.0  # the second pass learns from at most this share, and from no row above this z-score
 
 
@@ -38,10 +41,11 @@ def blend(signals: Mapping[str, np.ndarray], own: int) -> np.ndarray:
 
 def strangeness(
     rows: np.ndarray, strangers: np.ndarray, atlas: Atlas | None, settings: Mapping[str, Any]
-) -> np.ndarray:
-    """The blended signals for `rows` followed by `strangers`. Without an atlas, the strangers only get scores.
+) -> tuple[np.ndarray, Scale]:
+    """The score of each row, and its scale. The rows must be in random order.
 
-    The rows must be in random order."""
+    Without an atlas the category is alone, and the strangers serve only to set the scale.
+    """
     own, everyone = len(rows), np.concatenate([rows, strangers])
     anchors = rows[:ANCHORS]
     keep = core_rows(anchors)
@@ -58,7 +62,18 @@ def strangeness(
 
     first = blend(without_autoencoder(keep), own)[: len(anchors)]
     keep = first <= min(np.quantile(first, KEEP), LIMIT)
-    return blend({**without_autoencoder(keep), "autoencoder": _cross_fitted(everyone, keep, settings)}, own)
+    signals = {**without_autoencoder(keep), "autoencoder": _cross_fitted(everyone, keep, settings)}
+    scores = blend(signals, own)
+    scale = Scale.fit(scores[:own], scores[own:], "clean", alone=atlas is None)
+    z = scale.z(scores[:own])
+    return (_lifted(z, np.exp(signals["near"])) if atlas else z), scale
+
+
+def _lifted(z: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    """Raise the rows that are over half as far out as the strangers: outliers that are alike vote for each other."""
+    own, usual = distance[: len(z)], np.median(distance[: len(z)])
+    reach = (own - usual) / max(np.median(distance[len(z) :]) - usual, 4 * robust_spread(own), 1e-9)
+    return 3 * np.sinh(np.arcsinh(z / 3) + LIFT * np.clip(reach - 0.5, 0, 1.5))
 
 
 def _from_centre(rows: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -96,7 +111,7 @@ class _Votes:
 
     def against(self, rows: np.ndarray, keep: np.ndarray) -> np.ndarray:
         labels = np.zeros(len(self.rows), np.float32)
-        labels[: self.own] = np.where(keep, 1, 0.5)
+        labels[: self.own] = np.where(keep, 1, DOUBTED)
         alpha = (self.root @ labels) @ self.root
         left_out = labels - alpha / squared_norms(self.root.T)
         rest = [gaussian_kernel(block - self.mean, self.rows, self.width) @ alpha for block in blocks(rows[self.own :])]

@@ -51,7 +51,7 @@ class Detector(OutlierMixin, BaseEstimator):
     `novelty=False` there is one for each training row, in order.
     """
 
-    contamination: float
+    contamination: Any
     normalize: bool | str
     novelty: bool
     random_state: Any
@@ -114,6 +114,9 @@ class Detector(OutlierMixin, BaseEstimator):
 
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
         raise NotImplementedError
+
+    def _threshold(self) -> float:
+        return float(np.quantile(self.held_out_scores_, self.contamination))
 
     def _restore(self) -> None:
         """Rebuild, after loading, whatever is derived from the saved attributes."""
@@ -178,4 +181,4 @@ def fit_together(detectors: Sequence[Detector], datasets: Sequence[ArrayLike]) -
         if not np.isfinite(scores).all():
             raise FloatingPointError("Training diverged. Lower learning_rate.")
         detector.held_out_scores_ = scores[np.argsort(np.concatenate(folds))]
-        detector.offset_ = float(np.quantile(scores, detector.contamination))
+        detector.offset_ = detector._threshold()

@@ -89,7 +89,11 @@ class KNN(_Neighbours):
     """The mean distance to the nearest training rows, 2 by default. On normalised rows they are nearest by cosine."""
 
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
-        return np.sqrt(nearest_distances(rows, self.rows_, self.n_neighbors or 2)).mean(axis=1)
+        distances = np.sort(nearest_distances(rows, self.rows_, (self.n_neighbors or 2) + 1), axis=1)
+        is_itself = (
+            distances[:, :1] <= 20 * np.finfo(rows.dtype).eps * squared_norms(rows)[:, None]
+        )  # not its own neighbour
+        return np.sqrt(np.where(is_itself, distances[:, 1:], distances[:, :-1])).mean(axis=1)
 
 
 class LOF(_Neighbours):

@@ -5,43 +5,51 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils._param_validation import StrOptions
 
 from raysgl.detectors.autoencoder import AutoencoderBase, Rounds
-from raysgl.detectors.base import COUNT, MIN_ROWS
+from raysgl.detectors.base import COUNT, MIN_ROWS, blocks
 from raysgl.detectors.baselines import nearest_distances
-from raysgl.detectors.network import squared_norms
 from raysgl.detectors.scaling import Scaler, Whitener, lengths, robust_spread
 from raysgl.detectors.stack import Job
 
 STEP = 0.3  # the share of each round's fit that is taken off the residual
 TRUST = 0.7  # the share of the reconstruction that is subtracted: the rest keeps distance within the hidden space
-SCREEN = 2.7
+SCREEN = 2.0  # robust deviations
+PENALTY = 0.4  # of λ: a residual is a weaker signal than the rows that λ was chosen on
 NEIGHBOURS = 10
 REFERENCES = 500
 # The score is a weighted sum of logarithms: absolute error, whitened error, distance to neighbours, row length.
-BLEND = (2.0, 0.4, 0.6, -0.8)
+BLEND = (2.0, 0.6, 1.2, -1.1)
 FLOOR = 1e-6
 
 
-def typical_rows(rows: np.ndarray) -> np.ndarray:
-    """A mask without the rows that lie over SCREEN robust deviations beyond the median distance, a quarter at most."""
+def typical_rows(rows: np.ndarray, references: np.ndarray) -> np.ndarray:
+    """A mask without the isolated rows, a quarter at most.
+
+    Isolation is the distance to the nearest eighth of the references, not to the centre: a category's second
+    style stays if it is common.
+    """
+    k = max(4, len(references) // 8)
+    distance = np.sqrt(np.concatenate([nearest_distances(block, references, k).mean(axis=1) for block in blocks(rows)]))
     keep = np.ones(len(rows), dtype=bool)
     for _ in range(3):
-        distance = squared_norms(rows - rows[keep].mean(axis=0))
-        keep = distance <= max(
-            np.median(distance[keep]) + SCREEN * robust_spread(distance[keep]), np.quantile(distance, 0.75)
-        )
+        limit = np.median(distance[keep]) + SCREEN * robust_spread(distance[keep])
+        keep = distance <= max(limit, np.quantile(distance, 0.75))
     return keep
 
 
 class ADAEPlus(AutoencoderBase):
     """Our detector. It departs from ADAE in four ways.
 
-    Rows far from the centre are left out, so a few wrong training rows do little harm. Each round fits
+    Isolated rows are left out, so a few wrong training rows do little harm. Each round fits
     what the earlier ones left. Each reads a random half of the features. The score blends the absolute
     and the whitened error with the distance to neighbours and, for normalised rows, their original length.
 
-    `ADAE` and `SGLAutoencoder` describe the parameters. `coefficients_` holds each round's weight.
+    contamination: "auto" flags from 3% to 20% of normal rows: more when their scores are all alike, which marks a
+        diffuse category that outliers come close to. It is 5% where rows are not normalised.
+
+    `ADAE` and `SGLAutoencoder` describe the other parameters. `coefficients_` holds each round's weight.
     """
 
     coefficients_: np.ndarray
@@ -53,6 +61,7 @@ class ADAEPlus(AutoencoderBase):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **AutoencoderBase._parameter_constraints,
         "n_rounds": COUNT,
+        "contamination": [*AutoencoderBase._parameter_constraints["contamination"], StrOptions({"auto"})],
     }
 
     def __init__(
@@ -66,7 +75,7 @@ class ADAEPlus(AutoencoderBase):
         lam: float = 0.2,
         mu: float = 0.5,
         device: str = "cpu",
-        contamination: float = 0.05,
+        contamination: float | str = "auto",
         normalize: bool | str = "auto",
         novelty: bool = True,
         random_state: Any = None,
@@ -85,8 +94,17 @@ class ADAEPlus(AutoencoderBase):
             residual -= part
             yield -(self._error(residual) + rest)
 
+    def _threshold(self) -> float:
+        scores = self.held_out_scores_
+        if self.contamination != "auto":
+            return super()._threshold()
+        if not self.scaler_.normalize:
+            return float(np.quantile(scores, 0.05))
+        return float(np.quantile(scores, np.clip(0.025 / max(scores.var(), FLOOR), 0.03, 0.2)))
+
     def _prepare(self, rows: np.ndarray) -> np.ndarray:
-        keep = typical_rows(Scaler.fit(rows, normalize=self.normalize)(rows))
+        scaled = Scaler.fit(rows, normalize=self.normalize)(rows)
+        keep = typical_rows(scaled, scaled[self._sample(rows, REFERENCES)])
         rows = rows[keep] if keep.sum() >= MIN_ROWS else rows
         scaled = super()._prepare(rows)
         logs = np.log(lengths(rows) + FLOOR)
@@ -98,7 +116,9 @@ class ADAEPlus(AutoencoderBase):
         residual, networks = rows, []
         for t in range(self.n_rounds):
             read = rng.permutation(width) < (width + 1) // 2
-            network = yield Job(rows=rows * read, targets=residual, lam=self.lam, mu=self.mu, seed=self.seed_ + t)
+            network = yield Job(
+                rows=rows * read, targets=residual, lam=PENALTY * self.lam, mu=self.mu, seed=self.seed_ + t
+            )
             network.encoder *= read
             residual = residual - STEP * network.reconstruct(rows)
             networks.append(network)

@@ -70,3 +70,8 @@ class Whitener:
 def robust_spread(values: np.ndarray) -> float:
     """The median absolute deviation, scaled to a normal distribution's standard deviation."""
     return float(1.4826 * np.median(np.abs(values - np.median(values))))
+
+
+def shuffled(rows: np.ndarray) -> np.ndarray:
+    """Stand-ins for unrelated images: up to 100 of the rows, each with its features in random order."""
+    return np.random.default_rng(0).permuted(rows[:: -(-len(rows) // 100)], axis=1)

@@ -81,7 +81,7 @@ class LeastSquares(KernelDetector):
     def __init__(
         self,
         *,
-        ridge: float = 0.1,
+        ridge: float = 1.0,
         width: float | str = "auto",
         contamination: float = 0.05,
         normalize: bool | str = "auto",

@@ -13,11 +13,16 @@ from scipy.special import expit, logit
 
 from raysgl.detectors.scaling import robust_spread
 
-# Against other categories' images, and against a lone category's own rows with their features shuffled.
-COEFFICIENTS = {False: (2.6, 0.0, 2.0, -4.5), True: (0.5, 6.5, -5.0, 1.5)}
+# By what gave the scores, and by what d was measured on: other categories' images or, alone, shuffled features.
+COEFFICIENTS = {
+    "clean": (2.07, 0.0, 2.35, -4.22),
+    "clean alone": (0.0, 6.52, -1.67, -0.12),
+    "saved": (2.32, 0.0, 1.67, -4.15),
+    "saved alone": (0.0, 9.15, -7.42, 2.73),
+}
 SEPARATIONS = (2.5, 20.0)  # the range of d that the fit has seen
-SHRINKAGE = 50  # a category's share of outliers leans on the overall share as on this many images
-MAX_SHARE = 0.45
+SHRINKAGE = 100  # a category's share of outliers leans on the overall share as on this many images
+MIN_SHARE, MAX_SHARE = 0.03, 0.45  # without a floor, the estimate collapses to zero when outliers are few
 
 
 @dataclass(frozen=True)
@@ -25,10 +30,10 @@ class Scale:
     centre: float
     spread: float
     separation: float
-    alone: bool
+    kind: str  # a key of COEFFICIENTS
 
     @classmethod
-    def fit(cls, own: np.ndarray, strangers: np.ndarray, *, alone: bool) -> "Scale":
+    def fit(cls, own: np.ndarray, strangers: np.ndarray, kind: str, *, alone: bool) -> "Scale":
         keep, floor = np.ones(len(own), dtype=bool), max(0.2 * robust_spread(own), 1e-9)
         for _ in range(5):  # outliers widen the upper side, so they are trimmed, and the lower side counts double
             centre = float(np.median(own[keep]))
@@ -36,14 +41,17 @@ class Scale:
             keep = own < centre + 2.5 * spread
         gap = float(np.median(strangers)) - centre
         spread = max(spread, gap / SEPARATIONS[1], gap / (2 * len(own)))
-        return cls(centre, spread, max(gap / spread, SEPARATIONS[0]), alone)
+        # Strangers nearer than the fit has seen are a category that overlaps this one. The nearer they are, the less
+        # they say about outliers, so the more an image has to stand out.
+        separation = SEPARATIONS[0] + abs(gap / spread - SEPARATIONS[0])
+        return cls(centre, spread, separation, f"{kind} alone" if alone else kind)
 
     def z(self, strangeness: np.ndarray) -> np.ndarray:
         return (strangeness - self.centre) / self.spread
 
     def evidence(self, z: np.ndarray) -> np.ndarray:
         """The log likelihood ratio of outlier to normal."""
-        tail, towards, constant, apart = COEFFICIENTS[self.alone]
+        tail, towards, constant, apart = COEFFICIENTS[self.kind]
         return tail * 3 * np.arcsinh(z / 3) + towards * z / self.separation + constant + apart * np.log(self.separation)
 
 
@@ -56,11 +64,6 @@ def estimate_shares(evidence: Sequence[np.ndarray]) -> np.ndarray:
     sizes, shares = np.array([len(values) for values in evidence]), np.full(len(evidence), 0.05)
     for _ in range(20):
         found = np.array([probability(values, share).sum() for values, share in zip(evidence, shares, strict=True)])
-        overall = (found.sum() + 0.1) / (sizes.sum() + 10)
+        overall = max(found.sum() / max(sizes.sum(), 1), MIN_SHARE)
         shares = np.minimum((found + SHRINKAGE * overall) / (sizes + SHRINKAGE), MAX_SHARE)
     return shares
-
-
-def shuffled(rows: np.ndarray) -> np.ndarray:
-    """Stand-ins for strangers, where there is no other category: rows with their features in random order."""
-    return np.random.default_rng(0).permuted(rows[:100], axis=1)

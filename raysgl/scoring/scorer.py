@@ -25,7 +25,7 @@ from raysgl.storage.run import RunFolder
 if TYPE_CHECKING:
     import torch
 
-PRIOR = 0.05  # the share of outliers that is assumed among new images
+PRIOR = 0.1  # the share of outliers that is assumed among new images
 SHORTLIST = 3  # an image meets the models of this many categories, the nearest by centre
 
 # Features, a row per image; or PIL images, their files' bytes or their paths; or one of those.

@@ -9,7 +9,8 @@ import numpy as np
 from raysgl.detectors.base import Detector
 from raysgl.detectors.registry import METHODS
 from raysgl.detectors.saving import to_bytes
-from raysgl.scoring.odds import Scale, shuffled
+from raysgl.detectors.scaling import shuffled
+from raysgl.scoring.odds import Scale
 from raysgl.storage.run import RunFolder, digest
 
 FORMAT = 1
@@ -26,7 +27,9 @@ class Packed:
 def pack(detector: Detector, rows: np.ndarray, strangers: np.ndarray) -> Packed:
     """A fitted detector, with what its own held-out rows and other categories' rows score."""
     reference = -detector.score_samples(strangers if len(strangers) else shuffled(rows))
-    return Packed(to_bytes(detector), Scale.fit(-detector.held_out_scores_, reference, alone=not len(strangers)))
+    return Packed(
+        to_bytes(detector), Scale.fit(-detector.held_out_scores_, reference, "saved", alone=not len(strangers))
+    )
 
 
 def write_model(run: RunFolder, category: str, method: str, model: Packed) -> dict[str, Any]:

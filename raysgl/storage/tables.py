@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 
@@ -42,7 +42,8 @@ def write_table(table: pd.DataFrame, file: IO[bytes]) -> None:
 def read_table(data: bytes) -> pd.DataFrame:
     """A table that `write_table` wrote."""
     text = dict.fromkeys((*PATH_COLUMNS, *TEXT_COLUMNS, "content", "split"), str)
-    table = pd.read_csv(io.BytesIO(data), converters=text, float_precision="round_trip")
+    blanks: dict[str, Any] = {"keep_default_na": False, "na_values": {"score": [""], "probability": [""]}}
+    table = pd.read_csv(io.BytesIO(data), dtype=text, float_precision="round_trip", **blanks)
     return table.assign(
         **{column: [unguard(value, _prefix(column)) for value in table[column]] for column in _names(table)}
     )

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test test-slow lint bench bench-quality
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+.venv/.bench: .venv/.installed
+	$(BIN)/pip install --quiet --editable ".[bench]"
+	touch $@
+
+demo: install
+	$(BIN)/raysgl search digits --out runs/demo --overwrite
+
+test: install
+	$(BIN)/pytest
+
+test-slow: install
+	$(BIN)/pytest -m slow
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Both need RAYSGL_DATA: see docs/benchmarks.md.
+bench: .venv/.bench
+	for name in trainer search embedding scale growth; do $(BIN)/python -m benchmarks.$$name || exit; done
+
+bench-quality: .venv/.bench
+	for name in detection cleaning copies papers; do $(BIN)/python -m benchmarks.$$name || exit; done

@@ -1,0 +1,75 @@
+"""What the benchmarks share: the data, timing side by side, and printing."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raysgl.detectors.scaling import unit_rows
+
+IN_PROCESS: dict[str, Any] = {"workers": 0, "tracking": False, "quiet": True}
+
+
+def data_folder() -> Path:
+    """A folder with `features/`, `dirty/` and `images/`, as docs/benchmarks.md describes."""
+    if "RAYSGL_DATA" not in os.environ:
+        raise SystemExit("Set RAYSGL_DATA to the folder of benchmark data; docs/benchmarks.md describes it.")
+    return Path(os.environ["RAYSGL_DATA"]).resolve()
+
+
+def feature_files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((data_folder() / "features").glob("*.npz"))}
+
+
+def clusters(categories: int, rows: int, width: int = 384, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Synthetic embeddings: each category varies along a few directions of its own, and 5% of rows are misfiled."""
+    rng, parts = np.random.default_rng(seed), []
+    for _ in range(categories):
+        own = rng.standard_normal((rows, 10), np.float32) @ rng.standard_normal((10, width), np.float32) / 4
+        parts.append(
+            unit_rows(
+                rng.standard_normal(width, np.float32) + own + 0.6 * rng.standard_normal((rows, width), np.float32)
+            )
+        )
+    labels = np.repeat(np.arange(categories), rows)
+    return np.concatenate(parts), np.where(rng.random(len(labels)) < 0.05, rng.permutation(labels), labels)
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def in_turns(sides: Mapping[str, Callable[[], float]], repeats: int = 3) -> dict[str, list[float]]:
+    """Each side's seconds. The sides take turns, so that a busy moment hits them alike."""
+    turns = [{name: side() for name, side in sides.items()} for _ in range(repeats)]
+    return {name: [turn[name] for turn in turns] for name in sides}
+
+
+def spread(values: list[float], unit: str = "") -> str:
+    return f"{statistics.median(values):.3g}{unit} ({min(values):.3g} to {max(values):.3g})"
+
+
+def show_ratio(title: str, baseline: list[float], ours: list[float]) -> None:
+    ratios = [slow / fast for slow, fast in zip(baseline, ours, strict=True)]
+    print(f"{title}: {spread(ratios, '×')}; baseline {spread(baseline, ' s')}, ours {spread(ours, ' s')}", flush=True)
+
+
+def show(title: str, table: pd.DataFrame | pd.Series, digits: int = 4) -> None:
+    print(f"\n{title}\n{table.round(digits).to_string()}", flush=True)
+
+
+def one_class_tasks(path: Path, share: float = 0, seed: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Each category's training rows with `share` outliers planted, all test rows, and which of those are outliers."""
+    file, rng = np.load(path), np.random.default_rng(seed)
+    features, category, train = file["features"].astype(np.float32), file["category"], file["split"] == "train"
+    for name in np.unique(category[train]):
+        own, others = features[train & (category == name)], features[train & (category != name)]
+        planted = rng.permutation(others)[: round(len(own) * share / (1 - share))]
+        yield np.concatenate([own, planted]), features[~train], category[~train] != name

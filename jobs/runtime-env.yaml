@@ -1,0 +1,32 @@
+# For a cluster that has Ray but not raysgl's other dependencies. From the repository's root:
+#   ray job submit --runtime-env jobs/runtime-env.yaml -- python -m raysgl ...
+working_dir: .
+excludes: [docs, tests, benchmarks]
+pip:
+  - click>=8.2
+  - filelock>=3.16
+  - fsspec>=2025.3
+  - huggingface-hub>=1.0
+  - jinja2>=3.1
+  - joblib>=1.4
+  - matplotlib>=3.9
+  - mlflow>=3.18,<4
+  - numba>=0.62
+  - numpy>=2.0
+  - pandas>=2.2
+  - pi-heif>=1.0
+  - pillow>=11.3
+  - platformdirs>=4
+  - psutil>=6
+  - pymoo>=0.6.2,<0.7
+  - pyyaml>=6
+  - s3fs>=2025.3
+  - safetensors>=0.5
+  - scikit-learn>=1.7
+  - scipy>=1.14
+  - threadpoolctl>=3.5
+  - timm>=1.0.20
+  - torch>=2.6
+  - torchvision>=0.21
+  - tqdm>=4.66
+  - transformers>=5

@@ -1,0 +1,97 @@
+"""Small datasets, and ways to run the command."""
+
+import contextlib
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+ROOT = Path(__file__).parents[1]
+RAYSGL = [sys.executable, "-m", "raysgl"]
+LOCAL = {"workers": 0, "tracking": False, "quiet": True}
+TINY = {"rounds": 2, "epochs": 4, "hidden": 4}
+TINY_SEARCH = {**TINY, "population": 6, "generations": 2, "methods": "adae-plus,adae-sgl,rocsvm,knn"}
+
+
+def flags(options):
+    words = []
+    for key, value in options.items():
+        name = key.replace("_", "-")
+        words += [f"--{'' if value else 'no-'}{name}"] if isinstance(value, bool) else [f"--{name}", str(value)]
+    return words
+
+
+def run(*args, check=True, **settings):
+    done = subprocess.run([*RAYSGL, *map(str, args)], capture_output=True, text=True, timeout=300, **settings)
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def blobs(sizes=(60, 60, 60), width=48, seed=0, apart=1.0):
+    """Embedding-like rows, and their categories c0, c1, …"""
+    rng = np.random.default_rng(seed)
+    parts = [
+        apart * rng.normal(size=width)
+        + 0.25 * rng.normal(size=(size, 3)) @ rng.normal(size=(3, width))
+        + 0.3 * rng.normal(size=(size, width))
+        for size in sizes
+    ]
+    return np.concatenate(parts).astype(np.float32), np.repeat([f"c{n}" for n in range(len(sizes))], sizes)
+
+
+def picture(kind, number, side=48):
+    """A smooth picture. Those of one kind share most of their pattern."""
+    pattern = 0.7 * np.random.default_rng(kind).random((5, 5, 3)) + 0.3 * np.random.default_rng(
+        [kind, number, 1]
+    ).random((5, 5, 3))
+    return Image.fromarray((255 * pattern).astype(np.uint8)).resize((side, side), Image.Resampling.BICUBIC)
+
+
+def save(image, path, **settings):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, **settings)
+    return path
+
+
+def photo_folder(root, names=("cat", "dog", "fox"), count=24):
+    for kind, name in enumerate(names):
+        for number in range(count):
+            save(picture(kind, number), root / name / f"{name}{number}.png")
+    return root
+
+
+def dirty_folder(root):
+    """With a misfiled picture, a foreign one, and a smaller copy."""
+    photo_folder(root)
+    save(picture(1, 99), root / "cat" / "really-a-dog.png")
+    save(picture(7, 0), root / "dog" / "junk.png")
+    save(picture(2, 0).resize((24, 24)), root / "fox" / "copy.jpg", quality=90)
+    return root
+
+
+def contents(root):
+    return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+def answers(url):
+    with contextlib.suppress(OSError), urllib.request.urlopen(url, timeout=2):
+        return True
+    return False

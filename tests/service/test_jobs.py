@@ -1,0 +1,125 @@
+"""cluster/head.sh and `ray job`, as docs/cluster.md has them, and the files that cannot be run here."""
+
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import kubernetes_validate
+import psutil
+import pytest
+import yaml
+from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
+from ray.autoscaler._private.util import prepare_config, validate_config
+from ray.runtime_env import RuntimeEnv
+
+from raysgl.config import read_config
+from raysgl.options import Options
+from tests.helpers import ROOT, free_port, run, wait_for
+from tests.service.drivers import SEARCH, alive, assert_logged_once, assert_same, runs_of
+
+
+@pytest.fixture(scope="module")
+def head(tmp_path_factory):
+    """Gives a function that runs `ray job …` on a head."""
+    state, port = tmp_path_factory.mktemp("head"), free_port()
+    env = os.environ | {"RAYSGL_HEAD_STATE": str(state), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    subprocess.run(
+        [ROOT / "cluster/head.sh", "start", "--port", str(free_port()), "--dashboard-port", str(port)],
+        env=env,
+        check=True,
+    )
+    process = psutil.Process(int((state / "pid").read_text()))
+
+    def job(verb, *args, **settings):
+        command = ["ray", "job", verb, "--address", f"http://127.0.0.1:{port}", *map(str, args)]
+        return subprocess.run(command, env=env | settings, cwd=ROOT, capture_output=True, timeout=240)
+
+    job.process = process
+    yield job
+    family = process.children(recursive=True)
+    subprocess.run([ROOT / "cluster/head.sh", "stop"], env=env, check=True)
+    wait_for(lambda: not alive(family), 30)
+
+
+def submit(head, *args, options=()):
+    return head("submit", *options, "--working-dir", ".", "--", "python", "-m", "raysgl", "search", *args)
+
+
+def test_the_documented_job(head, server, tmp_path):
+    done = submit(head, "--config", "jobs/digits.yaml", "--out", tmp_path / "run", "--tracking-uri", server.uri)
+    assert done.returncode == 0, done.stdout
+    assert b"Joining Ray" in done.stdout
+    assert b"\r" not in done.stdout
+    assert len(runs_of(server.uri)) == 1 + 10 + 10 * 10
+
+
+def test_the_head_needs_its_token_and_listens_on_loopback(head):
+    assert head("list", RAY_AUTH_TOKEN="wrong").returncode != 0
+    ports = [
+        c.laddr
+        for process in alive(head.process.children(recursive=True))
+        for c in process.net_connections()
+        if c.status == "LISTEN"
+    ]
+    assert {port.ip for port in ports} - {"::ffff:127.0.0.1", "::1"} == {"127.0.0.1"}, ports
+
+
+@pytest.mark.parametrize(("out", "remedy"), [("runs/x", b"--out /shared"), (None, b"--tracking-uri http")])
+def test_nothing_is_left_in_the_working_directory_and_the_job_fails(out, remedy, head, tmp_path):
+    done = submit(head, "digits", "--out", out or tmp_path / "run")
+    assert done.returncode != 0
+    assert remedy in done.stdout
+
+
+def test_a_stopped_job_is_marked_killed_and_resumes(head, server, photos, undisturbed, tmp_path):
+    args = [photos, "--out", tmp_path / "run", *SEARCH, "--tracking-uri", server.uri]
+    submit(head, *args, options=["--no-wait", "--submission-id", "stopped"])
+    wait_for(lambda: Path("run/raysgl-run.json").exists() and runs_of(server.uri))
+    ours = [p for p in head.process.children(recursive=True) if alive([p]) and "raysgl" in " ".join(p.cmdline()[1:4])]
+    head("stop", "stopped")
+    wait_for(lambda: not alive(ours), 10)
+    assert ours
+    assert {run.info.status for run in runs_of(server.uri) if run.data.tags["level"] == "run"} == {"KILLED"}
+    run("search", *args, "--workers", 0)
+    assert_same("run", undisturbed)
+    assert_logged_once(server.uri)
+
+
+def loaded(name):
+    return yaml.safe_load((ROOT / name).read_text())
+
+
+@pytest.mark.parametrize(("name", "command"), [("digits", "search"), ("paper", "search"), ("clean", "clean")])
+def test_job_files_hold_valid_options(name, command):
+    given = read_config(ROOT / f"jobs/{name}.yaml", command)
+    assert len(given) == len(loaded(f"jobs/{name}.yaml"))
+    assert given.pop("data")
+    assert Options.parse(command, given).experiment != "raysgl"
+
+
+def test_the_runtime_environment_lists_our_dependencies():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = {
+        name for name in project["dependencies"] + project["optional-dependencies"]["s3"] if not name.startswith("ray[")
+    }
+    assert set(RuntimeEnv(**loaded("jobs/runtime-env.yaml")).pip_config()["packages"]) == wanted
+
+
+def test_the_machines_file_fits_rays_schema():
+    config = prepare_config(loaded("cluster/machines.yaml"))
+    validate_config(config)
+    assert config["auth_mode"] == "token"
+
+
+def test_the_rayjob_fits_the_autoscaler_and_kubernetes():
+    spec = loaded("cluster/rayjob.yaml")["spec"]["rayClusterSpec"]
+    for group in [spec["headGroupSpec"], *spec["workerGroupSpecs"]]:
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, **group["template"]}
+        kubernetes_validate.validate(pod, kubernetes_validate.latest_version(), strict=True)
+    workers = _derive_autoscaling_config_from_ray_cr({"metadata": {"name": "a", "namespace": "b"}, "spec": spec})[
+        "available_node_types"
+    ]["gpu"]
+    assert (workers["resources"]["GPU"], workers["min_workers"], workers["max_workers"]) == (1, 0, 8)
+    assert (spec["authOptions"]["mode"], spec["headGroupSpec"]["serviceType"]) == ("token", "ClusterIP")

@@ -1,0 +1,38 @@
+import pytest
+
+import raysgl
+from raysgl.storage import lock
+from tests.helpers import LOCAL, dirty_folder
+
+
+def test_data_and_run_on_s3_through_ray(s3, tmp_path):
+    s3.put(str(dirty_folder(tmp_path / "photos")), "bucket/photos", recursive=True)
+    options = {"backbone": "pixels", "tracking": False, "quiet": True}
+    remote = raysgl.clean("s3://bucket/photos", out="s3://bucket/run", workers=1, **options)
+    assert remote.scores.equals(raysgl.clean("photos", backbone="pixels", **LOCAL).scores)
+    assert s3.exists("bucket/run/report.html")
+    assert (
+        raysgl.clean("s3://bucket/photos", out="s3://bucket/run", **options).summary["workers"] == []
+    )  # all is journalled
+    assert raysgl.score("s3://bucket/run", "s3://bucket/run/kept.csv", workers=0).scores["outlier"].sum() == 0
+    with pytest.raises(raysgl.RaysglError, match="folders on disk"):
+        raysgl.quarantine("s3://bucket/run")
+
+
+def test_a_live_lease_refuses_and_a_dead_one_does_not(s3, monkeypatch):
+    monkeypatch.setattr(lock, "PATIENCE", 4)
+    with (
+        lock.locked("s3://bucket/locked"),
+        pytest.raises(raysgl.RaysglError, match="Another raysgl"),
+        lock.locked("s3://bucket/locked"),
+    ):
+        pass
+    s3.pipe("bucket/locked/.lock", b'{"host": "gone", "pid": 1}')
+    with lock.locked("s3://bucket/locked"):
+        assert b"gone" not in s3.cat("bucket/locked/.lock")
+    assert not s3.exists("bucket/locked/.lock")
+
+
+def test_a_missing_bucket_is_one_line(s3):
+    with pytest.raises(raysgl.RaysglError, match="s3://nothing/run"):
+        raysgl.evaluate("digits", out="s3://nothing/run", **LOCAL)
