@@ -14,10 +14,10 @@ from benchmarks.common import feature_files, one_class_tasks, show
 from benchmarks.dirty import DirtyTask, made_tasks
 from raysgl.cleaning.atlas import Atlas
 from raysgl.cleaning.pipeline import judge_category
+from raysgl.detectors.plus import ADAEPlus
 from raysgl.detectors.scaling import unit_rows
 from raysgl.options import Options
 from raysgl.scoring import odds
-from raysgl.detectors.plus import ADAEPlus
 from raysgl.scoring.scorer import PRIOR
 from raysgl.scoring.store import pack
 from raysgl.workflows.session import with_penalty

@@ -144,7 +144,8 @@ class Options:
         several(name),
         _TESTS,
         "A,B",
-        "Of adae-plus, adae-sgl, adae, ae, rocsvm, ocsvm, lof, iforest, knn, mahalanobis (the default), ls, weighted-ocsvm and eta-ocsvm.",
+        "Of adae-plus, adae-sgl, adae, ae, rocsvm, ocsvm, lof, iforest, knn, mahalanobis (the default), ls, "
+        "weighted-ocsvm and eta-ocsvm.",
     )
     rounds: int | None = _option(None, count(1, 1000), _RUNS, "N", "Boosting rounds. Default: 10, and 3 for clean.")
     hidden: int = _option(20, count(1, 4096), _RUNS, "N", "Hidden units in each autoencoder.")

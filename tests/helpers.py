@@ -32,6 +32,11 @@ def run(*args, check=True, **settings):
     return done
 
 
+def imported_by(code, **settings):
+    script = f"import sys, raysgl; {code}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", script], text=True, **settings).split())
+
+
 def blobs(sizes=(60, 60, 60), width=48, seed=0, apart=1.0):
     """Embedding-like rows, and their categories c0, c1, …"""
     rng = np.random.default_rng(seed)

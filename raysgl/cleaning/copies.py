@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from raysgl.data.dataset import Dataset
 from raysgl.data.images import SIGNATURE_SIDE
-from raysgl.detectors.scaling import lengths, unit_rows
+from raysgl.detectors.scaling import EMBEDDING_WIDTH, lengths, unit_rows
 
 TABLES, BITS, WINDOW = 16, 24, 6
 CORRELATION = 0.97  # of the tiny grey pictures
@@ -31,7 +31,9 @@ def find_copies(dataset: Dataset) -> np.ndarray:
     _, firsts, contents = np.unique(pd.factorize(table["content"])[0], return_index=True, return_inverse=True)
     pairs = [np.stack([np.arange(count), firsts[contents]])]
     describe, alike = _by_pixels(dataset.signatures) if dataset.signatures is not None else _by_features(dataset)
-    if dataset.signatures is not None or dataset.width >= 32:  # in a few dimensions, near points are not copies
+    if (
+        dataset.signatures is not None or dataset.width >= EMBEDDING_WIDTH
+    ):  # in a few dimensions, near points are not copies
         for proposed in _proposals(describe, index[firsts]):
             a, b = firsts[proposed]
             pairs.append(np.stack([a, b])[:, alike(index[a], index[b])])

@@ -28,7 +28,7 @@ Decisions = Mapping[tuple[str, str], bool]
 
 def read_decisions(location: str) -> Decisions:
     columns = {key: (key,) for key in ("content", "decision", "category")}
-    decisions = {}
+    decisions: dict[tuple[str, str], bool] = {}
     for line, cells in read_user_rows(location, columns, ["content", "decision"]):
         decision, content = cells["decision"].lower(), cells["content"].lower().removeprefix("sha256:")
         if decision not in ("keep", "reject", ""):

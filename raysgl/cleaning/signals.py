@@ -36,7 +36,7 @@ def standardise(values: np.ndarray, own: int) -> np.ndarray:
 
 def blend(signals: Mapping[str, np.ndarray], own: int) -> np.ndarray:
     weights = WEIGHTS if "votes" in signals else WEIGHTS_ALONE
-    return standardise(sum(weights[name] * standardise(values, own) for name, values in signals.items()), own)
+    return standardise(np.sum([weights[name] * standardise(signals[name], own) for name in signals], axis=0), own)
 
 
 def strangeness(

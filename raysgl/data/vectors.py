@@ -14,6 +14,7 @@ from numpy.lib import format as npy
 
 from raysgl.data.dataset import SPLITS, Dataset, allocate, category_name
 from raysgl.data.images import SIGNATURE_SIZE
+from raysgl.detectors.scaling import EMBEDDING_WIDTH
 from raysgl.errors import RaysglError, check_format, redact
 from raysgl.storage.files import open_bytes, reaching
 
@@ -28,7 +29,7 @@ def read_feature_file(location: str) -> Dataset:
     with reaching(f"read {location} as a feature file"), open_bytes(location) as file, zipfile.ZipFile(file) as archive:
         members = {info.filename.removesuffix(".npy").lower(): info for info in archive.infolist()}
         unpacked = sum(info.file_size for info in members.values())
-        packed = sum(info.compress_size for key, info in members.items())
+        packed = sum(info.compress_size for info in members.values())
         if unpacked > MAX_UNPACKED_BYTES or unpacked > max(2**28, MAX_PACKING * packed):
             raise RaysglError(
                 f"{location} unpacks to {unpacked / 2**30:.1f} GiB. The limit is {MAX_UNPACKED_BYTES // 2**30} GiB, "
@@ -43,7 +44,7 @@ def read_feature_file(location: str) -> Dataset:
         arrays = {
             key: _read_array(archive, members[key], location) for key in (*_MEMBERS, "features") if key in members
         }
-        about = json.loads(arrays.pop("raysgl").item()) if "raysgl" in arrays else {"format": FORMAT}
+        about: Any = json.loads(arrays.pop("raysgl").item()) if "raysgl" in arrays else {"format": FORMAT}
         check_format(location, about.get("format"), FORMAT)
     root, name = posixpath.split(location)
     dataset = from_arrays(arrays, name)
@@ -88,7 +89,8 @@ def from_arrays(arrays: Mapping[str, Any], name: str) -> Dataset:
     table["split"] = table["split"].str.lower().map(SPLITS | {"": ""})
     dataset = Dataset(table, name, features=features, unfiled=arrays.get("category") is None)
 
-    contents, blank = [], []
+    contents: list[str] = []
+    blank = []
     with np.errstate(over="ignore"):
         for chunk in dataset.chunks():
             if not (finite := np.isfinite(chunk).all(axis=1)).all():
@@ -99,8 +101,8 @@ def from_arrays(arrays: Mapping[str, Any], name: str) -> Dataset:
     table["content"] = _texts(arrays["content"], "content", count, name) if "content" in arrays else contents
     if "pixels" in arrays and np.shape(arrays.get("signature", ())) == (count, SIGNATURE_SIZE):
         table["pixels"], dataset.signatures = arrays["pixels"], arrays["signature"]
-    # Among embeddings, a row of zeros is what a failed extraction leaves. In a few columns it is a point like any other.
-    return dataset.without(np.concatenate(blank) & (dataset.width >= 32), "all its features are zero")
+    # Among embeddings, a row of zeros is what a failed extraction leaves. In a few columns it is an ordinary point.
+    return dataset.without(np.concatenate(blank) & (dataset.width >= EMBEDDING_WIDTH), "all its features are zero")
 
 
 def _texts(values: Any, key: str, count: int, name: str) -> list[str]:

@@ -43,7 +43,7 @@ METHODS = {
     "knn": Method(KNN),
     "mahalanobis": Method(Mahalanobis),
 }
-CLASSES = {cls.__name__: cls for cls in (RampOCSVM, *(method.detector for method in METHODS.values()))}
+CLASSES = {method.detector.__name__: method.detector for method in (Method(RampOCSVM), *METHODS.values())}
 
 
 def find_method(name: str) -> Method:

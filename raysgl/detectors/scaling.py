@@ -56,7 +56,7 @@ class Whitener:
         n, width = rows.shape
         moment = (rows @ rows.T if n < width else rows.T @ rows).astype(np.float64) / n
         variances, vectors = np.linalg.eigh(moment)
-        keep = np.flatnonzero(variances > 1e-7 * variances[-1])[::-1][:rank] if variances[-1] > 0 else []
+        keep = np.flatnonzero(variances > 1e-7 * abs(variances[-1]))[::-1][:rank]
         variances, vectors = variances[keep], vectors[:, keep]
         if n < width:
             vectors = rows.T @ (vectors / np.sqrt(n * variances)).astype(rows.dtype)

@@ -100,5 +100,5 @@ def _test(detector: Detector, category: Category, outliers: np.ndarray, ratio: f
         ]
         stages = zip(*map(detector.staged_score_samples, samples), strict=True)
         measures["auc_by_round"] = [metrics.auc(-own, -others) for own, others in stages]
-        measures["coefficients"] = detector.coefficients_.tolist()  # type: ignore[attr-defined]
+        measures["coefficients"] = detector.coefficients_.tolist()
     return measures

@@ -82,7 +82,8 @@ class ActorPool:
             progress.say(f"--gpus {options.gpus}: this Ray has fewer. Nodes that join will be used.")
         if options.workers and options.workers > max(self._limits.values()):
             progress.say(
-                f"--workers {options.workers}: this Ray has room for {max(self._limits.values())}. Nodes that join will be used."
+                f"--workers {options.workers}: this Ray has room for {max(self._limits.values())}. "
+                "Nodes that join will be used."
             )
 
     def gpu_workers(self) -> int:

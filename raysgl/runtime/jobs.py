@@ -10,5 +10,6 @@ def check_lasting(location: str, option: str, example: str) -> None:
     """Refuse a place in a job's working directory, which is a cache that Ray may delete."""
     if not is_url(location) and "/runtime_resources/working_dir_files/" in os.path.realpath(location):
         raise RaysglError(
-            f"{location} is in the job's working directory, which Ray may delete. Pass a lasting place, as in {option} {example}."
+            f"{location} is in the job's working directory, which Ray may delete. Pass a lasting place, "
+            f"as in {option} {example}."
         )

@@ -11,7 +11,7 @@ from ray.tune import Result
 from ray.tune.search import Searcher
 from ray.tune.search.sample import Categorical, Domain, Float, Integer, LogUniform, Quantized, Uniform
 from ray.tune.search.variant_generator import parse_spec_vars
-from ray.tune.utils import unflatten_dict
+from ray.tune.utils.util import unflatten_dict
 
 from raysgl.errors import check_format
 from raysgl.evolution.front import knee_of

@@ -26,7 +26,7 @@ def main() -> None:
 
     def listen() -> None:
         for line in sys.stdin:
-            record = json.loads(line) if line.endswith("\n") else {"end": "KILLED", "now": True}
+            record: Any = json.loads(line) if line.endswith("\n") else {"end": "KILLED", "now": True}
             if record.get("now"):
                 stop(record["end"])
             records.put(record)

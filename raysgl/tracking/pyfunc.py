@@ -22,7 +22,7 @@ class Scorer(mlflow.pyfunc.PythonModel):
         table = pd.DataFrame(model_input)
         category = table["category"].tolist() if "category" in table else None
         if "image" in table:
-            inputs: Any = [item if isinstance(item, bytes) else base64.b64decode(item) for item in table["image"]]
+            inputs = [item if isinstance(item, bytes) else base64.b64decode(item) for item in table["image"]]
         elif "features" in table:
             inputs = np.stack(table["features"].tolist())
         else:

@@ -90,7 +90,8 @@ class Tracker:
         self._close()
         if answer.get("error"):
             self._progress.warn(
-                f"The results are written, but not all are logged to {self._uri}: {answer['error']}. The same command logs them later."
+                f"The results are written, but not all are logged to {self._uri}: {answer['error']}. "
+                "The same command logs them later."
             )
         return answer.get("run_id")
 

@@ -67,7 +67,8 @@ class Writer:
 
     def _look(self) -> None:
         client, self._experiment = connect(self._uri, self._experiment_name)
-        runs, token = [], None
+        runs: list[Any] = []
+        token = None
         while token or token is None:
             page = client.search_runs([self._experiment], f"tags.`{ID_TAG}` = '{self._id}'", page_token=token)
             runs, token = [*runs, *page], page.token or ""

@@ -66,7 +66,7 @@ def quarantine(
     decisions: Location | None = None,
     to: Location | None = None,
 ) -> "pd.DataFrame":
-    """Plan, or with `apply` make, the moves of a clean run's flagged files. Gives `path`, `to`, `reason` and `status`."""
+    """Plan, or with `apply` make, the moves of a clean run's flagged files. Gives a row for each."""
     with warnings.catch_warnings():
         places = {"decisions": decisions and os.path.expanduser(decisions), "to": to and os.path.expanduser(to)}
         return _workflow("quarantine").quarantine(
@@ -90,7 +90,7 @@ def ui(*, tracking_uri: str | None = None, port: int = 5000) -> None:
 
 
 def _workflow(name: str) -> ModuleType:
-    """Imported late, inside the caller's guard: dependencies add warning filters, and a typo should not wait for them."""
+    """Imported late, inside the caller's guard, since our dependencies add warning filters."""
     return importlib.import_module(f"raysgl.workflows.{name}")
 
 

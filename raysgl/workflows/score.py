@@ -68,6 +68,7 @@ def _matching_backbone(models: Models, dataset: Dataset, options: Options) -> ba
         return backbones.from_record(trained, options.backbone, features.downloads(options))
     if options.backbone is None:
         raise RaysglError(
-            "The run was trained on features of an unrecorded backbone. Give a feature file, or name it with --backbone."
+            "The run was trained on features of an unrecorded backbone. Give a feature file, "
+            "or name it with --backbone."
         )
     return features.choose_backbone(dataset, options)

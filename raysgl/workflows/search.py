@@ -107,7 +107,8 @@ def _protocol(dataset: Dataset, wanted: list[str] | None, options: Options, prog
         raise RaysglError("--train-outliers needs the training images of a second category. Name two or more.")
     if options.relu_output and any(chunk.min() < 0 for chunk in dataset.chunks()):
         raise RaysglError(
-            "A ReLU output cannot reproduce these negative features. Use --backbone resnet18 or vgg16, or --no-relu-output."
+            "A ReLU output cannot reproduce these negative features. Use --backbone resnet18 or vgg16, "
+            "or --no-relu-output."
         )
     return protocol
 

@@ -66,7 +66,9 @@ def test_nothing_changed_is_moved_and_nothing_is_overwritten(cleaned):
 def test_a_kill_halfway(cleaned):
     data, _ = cleaned
     before = contents(data)
-    script = "import os, pathlib, raysgl\npathlib.Path.rename = lambda a, b: (os.rename(a, b), os.kill(os.getpid(), 9))\nraysgl.quarantine('run', apply=True)"
+    script = "import os, pathlib, raysgl\n"
+    script += "pathlib.Path.rename = lambda a, b: (os.rename(a, b), os.kill(os.getpid(), 9))\n"
+    script += "raysgl.quarantine('run', apply=True)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     assert len(contents(data)) == len(before) - 1
     raysgl.restore("run")

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,7 @@ import torch
 from PIL import Image
 
 import raysgl
-from tests.helpers import blobs, picture, save
+from tests.helpers import blobs, imported_by, picture, save
 
 HERE = {"workers": 0, "quiet": True}
 
@@ -45,8 +43,7 @@ def test_loaded_models_score_as_the_command_does(new_photos):
 
 
 def test_loading_imports_neither_ray_nor_mlflow(searched):
-    script = f"import sys, raysgl; raysgl.load({searched.out!r})['c0'].score([1.0] * 48); print({{'ray', 'mlflow'}} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+    assert not {"ray", "mlflow"} & imported_by(f"raysgl.load({searched.out!r})['c0'].score([1.0] * 48)")
 
 
 def test_a_search_runs_models_give_the_best_category(searched):

@@ -20,7 +20,11 @@ from raysgl.data import images
 from raysgl.data.vectors import read_feature_file
 cap = psutil.Process().memory_info().vms + 150 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-readers = {"png": lambda p: images.decode(images.read_file(p), 224), "npz": read_feature_file, "yaml": lambda p: read_config(p, "search")}
+readers = {
+    "png": lambda path: images.decode(images.read_file(path), 224),
+    "npz": read_feature_file,
+    "yaml": lambda path: read_config(path, "search"),
+}
 for name in sys.argv[1:]:
     try:
         readers[name.split(".")[1]](name)

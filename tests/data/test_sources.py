@@ -175,7 +175,8 @@ def test_a_bad_feature_file_names_the_cause(arrays, message):
     "text",
     [
         "lambda: 0.001\nbatch_size: 32\ncategories: ['001', 'no']\nmethods: [adae, knn]\n",
-        "\ufeffLambda: 1e-3\r\nbatch-size: '32'\r\ncategories:\r\n  - 001\r\n  - no\r\nmethods: ADAE, knn\r\npopulation: 9\r\nseed:\r\n",
+        "\ufeffLambda: 1e-3\r\nbatch-size: '32'\r\ncategories:\r\n  - 001\r\n  - no\r\nmethods: ADAE, "
+        "knn\r\npopulation: 9\r\nseed:\r\n",
     ],
 )
 def test_yaml_as_people_type_it(text):

@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -16,7 +14,7 @@ from raysgl.detectors.adae import boost
 from raysgl.detectors.network import Ensemble, Network, sparsity
 from raysgl.detectors.scaling import Scaler
 from raysgl.detectors.stack import Job, Training, train_stack
-from tests.helpers import blobs
+from tests.helpers import blobs, imported_by
 
 ENGINES = [
     {"compiled": True},
@@ -67,10 +65,8 @@ def test_a_stack_that_runs_out_of_memory_is_split(monkeypatch):
 
 
 def test_training_needs_no_compiler_on_the_machine_and_no_cluster_library():
-    script = "import sys, numpy, raysgl; raysgl.ADAE(epochs=1).fit(numpy.eye(9)); print({'ray', 'mlflow', 'pymoo'} & set(sys.modules))"
-    assert (
-        subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PATH": ""}, text=True) == "set()\n"
-    )
+    no_tools = os.environ | {"PATH": "", "NUMBA_CACHE_DIR": "empty"}
+    assert not {"ray", "mlflow", "pymoo"} & imported_by("raysgl.ADAE().fit([[1], [2], [4]])", env=no_tools)
 
 
 def test_proximal_step_by_hand():

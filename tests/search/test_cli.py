@@ -1,6 +1,5 @@
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 from raysgl.cli import main
-from tests.helpers import LOCAL, TINY, blobs, flags, photo_folder
+from tests.helpers import LOCAL, TINY, blobs, flags, imported_by, photo_folder
 
 
 @pytest.fixture
@@ -78,8 +77,7 @@ def test_a_log_gets_plain_lines_and_a_terminal_gets_bars_without_colour(cli, mon
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, raysgl.cli; print({'numpy', 'torch', 'pandas', 'ray', 'mlflow'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+    assert not {"numpy", "torch", "pandas", "ray", "mlflow"} & imported_by("import raysgl.cli")
 
 
 def test_version_and_completion(cli, monkeypatch):

@@ -1,0 +1,72 @@
+"""Promise 2: what a released raysgl stored still opens. The files in stored/ are never written again."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import raysgl
+from raysgl.data.cache import open_cache
+from tests.helpers import LOCAL
+
+
+@pytest.fixture(autouse=True)
+def stored(in_own_folder):
+    """Format 1, made in /example from `photos`, with one image in quarantine."""
+    shutil.copytree(Path(__file__).with_name("stored") / "1", ".", dirs_exist_ok=True)
+    for path in (Path("clean/summary.json"), Path("clean/quarantine.json")):
+        path.write_text(path.read_text().replace("/example", str(Path.cwd())))
+
+
+@pytest.mark.parametrize("run", ["search", "clean"])
+def test_models_and_feature_files_give_the_scores_they_gave(run):
+    scores, then = raysgl.score(run, "features.npz", workers=0).scores, pd.read_csv(f"{run}-scores.csv")
+    np.testing.assert_allclose(scores[["score", "probability"]], then[["score", "probability"]], atol=2e-3)
+
+
+def test_a_journal_is_replayed():
+    config = json.loads(Path("search/summary.json").read_text())["config"]
+    options = {key: config[key] for key in ("population", "generations", "rounds", "epochs", "hidden", "methods")}
+    before = pd.read_csv("search/metrics.csv")
+    assert raysgl.search("features.npz", out="search", **options, **LOCAL).summary["candidates_trained"] == 0
+    pd.testing.assert_frame_equal(pd.read_csv("search/metrics.csv"), before)
+
+
+def test_quarantine_is_restored():
+    assert raysgl.restore("clean")[["path", "status"]].to_numpy().tolist() == [["cat/really-a-dog.png", "restored"]]
+
+
+def test_the_cache_is_read():
+    (path,) = Path("cache/features").glob("*.sqlite")
+    with closing(sqlite3.connect(path)) as database:
+        (stamp,) = database.execute("SELECT stamp FROM features").fetchone()
+    with open_cache(Path("cache"), path.stem) as cache:
+        vector = np.frombuffer(cache.get("/example/photos/cat/cat0.png", stamp).vector, np.float32)
+    np.testing.assert_array_equal(vector, np.load("features.npz")["features"][0])
+
+
+@pytest.mark.parametrize(
+    ("file", "use"),
+    [
+        ("clean/summary.json", lambda: raysgl.restore("clean")),
+        ("clean/quarantine.json", lambda: raysgl.restore("clean")),
+        ("clean/models/index.json", lambda: raysgl.load("clean")),
+        ("search/raysgl-run.json", lambda: raysgl.search("features.npz", out="search", **LOCAL)),
+    ],
+)
+def test_a_newer_format_is_refused_by_name(file, use):
+    Path(file).write_text(json.dumps(json.loads(Path(file).read_text()) | {"format": 99}))
+    with pytest.raises(raysgl.RaysglError, match=f"{Path(file).name}.* has format 99"):
+        use()
+
+
+def test_a_newer_cache_is_refused_by_name():
+    with closing(sqlite3.connect(next(Path("cache/features").glob("*.sqlite")))) as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(raysgl.RaysglError, match=r"feature cache.* has format 99"):
+        raysgl.embed("photos", backbone="pixels", cache_dir="cache", workers=0)

@@ -1,0 +1,58 @@
+"""Promise 1: what a released raysgl offered stays. surface.json may gain entries, and may never lose or change one."""
+
+import inspect
+import json
+from pathlib import Path
+
+import pandas as pd
+
+import raysgl
+import raysgl.tune
+from raysgl.cli.commands import raysgl as commands
+from raysgl.detectors.registry import METHODS
+
+PINNED = Path(__file__).with_name("surface.json")
+
+
+def arguments(function):
+    """Each parameter as it is written. Those that can be given by position carry their place."""
+    parameters = enumerate(inspect.signature(function).parameters.values())
+    return [
+        f"{p.replace(annotation=p.empty)}" + f" @{place}" * (p.kind is p.POSITIONAL_OR_KEYWORD)
+        for place, p in parameters
+    ]
+
+
+def public(thing):
+    return [name for name in dir(thing) if not name.startswith("_")]
+
+
+def surface(searched, cleaned):
+    found = {"raysgl": raysgl.__all__, "raysgl.tune": raysgl.tune.__all__, "methods": list(METHODS)}
+    for module in (raysgl, raysgl.tune):
+        found |= {name: arguments(getattr(module, name)) for name in module.__all__}
+    for name, command in commands.commands.items():
+        found[f"raysgl {name}"] = [
+            flag for parameter in command.params for flag in parameter.opts + parameter.secondary_opts
+        ]
+    models = raysgl.load(searched.out)
+    for thing in (searched, cleaned, models, models["c0"]):
+        found[type(thing).__name__] = public(thing)
+    found["Models.score"] = arguments(models.score)
+    found["moves"] = list(raysgl.quarantine(cleaned.out))
+    for result in (searched, cleaned):
+        command = result.summary["command"]
+        found[f"{command} summary.json"] = list(result.summary)
+        found |= {
+            f"{command} {path.relative_to(result.out)}": list(pd.read_csv(path))
+            for path in sorted(Path(result.out).rglob("*.csv"))
+        }
+    return found
+
+
+def test_the_public_surface_is_the_pinned_one(searched, cleaned):
+    found, pinned = surface(searched, cleaned[1]), json.loads(PINNED.read_text())
+    assert {key: set(names) for key, names in found.items()} == {key: set(names) for key, names in pinned.items()}
+    for key in pinned:
+        if key.endswith(".csv"):
+            assert found[key] == pinned[key], "a new column goes last"
