@@ -10,6 +10,8 @@ state=${RAYSGL_HEAD_STATE:-${XDG_STATE_HOME:-$HOME/.local/state}/raysgl/head}
 venv=$(cd "$(dirname "$0")/.." && pwd)/.venv/bin
 [ ! -x "$venv/ray" ] || export PATH=$venv:$PATH # a job's `python` is the head's
 
+current=${RAY_TMPDIR:-${TMPDIR:-/tmp}}/ray/ray_current_cluster # where ray.init() looks for a head
+
 running() { [ -f "$state/pid" ] && ps -p "$(cat "$state/pid")" -o args= | grep -q 'start --head'; }
 
 case ${1:-} in
@@ -33,6 +35,7 @@ start)
     if ! kill -0 $! 2>/dev/null; then tail -n 20 "$state/log" >&2; exit 1; fi
     sleep 0.5
   done
+  cp "$current" "$state/address" 2>/dev/null || true
   echo "The head is up. Its log is $state/log."
   ;;
 stop)
@@ -41,7 +44,8 @@ stop)
     kill "$(cat "$state/pid")"
     while running; do sleep 0.5; done
   fi
-  rm -f "$state/pid"
+  ! cmp -s "$current" "$state/address" || rm -f "$current"
+  rm -f "$state/pid" "$state/address"
   echo "The head is stopped."
   ;;
 *)

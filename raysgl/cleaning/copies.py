@@ -15,10 +15,10 @@ from raysgl.data.images import SIGNATURE_SIDE
 from raysgl.detectors.scaling import EMBEDDING_WIDTH, lengths, unit_rows
 
 TABLES, BITS, WINDOW = 16, 24, 6
-CORRELATION = 0.97  # of the tiny grey pictures
-DIFFERENCE = 5.0  # their root-mean-square difference, of 255
+CORRELATION = 0.985  # of the tiny grey pictures
+DIFFERENCE = 2.5  # their root-mean-square difference, of 255
 COLOUR, SHAPE = 5, 3  # the signature's units; 3 in shape is 7% of the aspect ratio
-EDGES = 0.93  # correlation of their gradients, which plain backgrounds cannot lift
+EDGES = 0.96  # correlation of their gradients, which plain backgrounds cannot lift
 VECTOR_DISTANCE = 0.1  # without pixels: as a share of the usual distance to a category's centre
 _BLOCK = 8192
 _GREY = SIGNATURE_SIDE**2

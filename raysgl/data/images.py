@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 import pi_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFilter, ImageOps, UnidentifiedImageError
 
 from raysgl.errors import describe
 from raysgl.storage.files import open_bytes
@@ -41,7 +41,7 @@ def decode(data: bytes, side: int) -> tuple[Image.Image, int]:
         pixels = image.width * image.height
         if pixels > MAX_PIXELS:
             raise Image.DecompressionBombError
-        image.draft(None, (side * 3 // 2, side * 3 // 2))
+        image.draft(None, (max(side * 3 // 2, 200),) * 2)  # much smaller, and its rounded size would skew the signature
         return as_seen(image), pixels
     except Image.DecompressionBombError:
         raise UnreadableError(too_large) from None
@@ -84,7 +84,8 @@ def centre_square(image: Image.Image, side: int) -> np.ndarray:
 
 def signature(image: Image.Image) -> np.ndarray:
     """What a resized or recompressed copy keeps: a tiny grey picture, the mean colour, and the shape."""
-    tiny = image.resize((SIGNATURE_SIDE, SIGNATURE_SIDE), Image.Resampling.BILINEAR, reducing_gap=8)
+    tiny = image.resize((SIGNATURE_SIDE, SIGNATURE_SIDE), Image.Resampling.BICUBIC, reducing_gap=8)
+    tiny = tiny.filter(ImageFilter.GaussianBlur(1))  # what JPEG does to a tiny copy is mostly finer than this
     shape = np.clip(128 + 40 * np.log(image.width / image.height), 0, 255)
     colour = np.asarray(tiny).mean(axis=(0, 1))
     return np.concatenate([np.asarray(tiny.convert("L")).ravel(), colour, [shape]]).round().astype(np.uint8)

@@ -26,7 +26,9 @@ def solve_hinge(
     """libsvm's α and ρ for the rows in `keep`. The other rows get α = 0."""
     rows = np.arange(len(kernel)) if keep is None else np.flatnonzero(keep)
     own = kernel if len(rows) == len(kernel) else kernel[np.ix_(rows, rows)]
-    svm = OneClassSVM(kernel="precomputed", nu=nu, tol=1e-5).fit(own, sample_weight=weights)
+    svm = OneClassSVM(kernel="precomputed", nu=nu, tol=1e-5)
+    svm.random_state = 0  # it uses no random numbers, but would draw one from NumPy's global state
+    svm.fit(own, sample_weight=weights)
     alpha = np.zeros(len(kernel))
     alpha[rows[svm.support_]] = svm.dual_coef_[0]
     return alpha, float(svm.offset_[0])

@@ -82,7 +82,9 @@ def s3(tmp_path_factory):
         "AWS_DEFAULT_REGION": "us-east-1",
     }
     with pytest.MonkeyPatch.context() as patch:
-        for key, value in (settings | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
+        for key, value in (
+            settings | {"AWS_EC2_METADATA_DISABLED": "true", "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        ).items():
             patch.setenv(key, value)
         process = subprocess.Popen(
             [*command, *(f"{flag}={port}" for flag, port in ports.items())], stderr=subprocess.DEVNULL
@@ -91,6 +93,7 @@ def s3(tmp_path_factory):
             wait_for(lambda: answers(f"{url}/healthz"))
             fs = s3fs.S3FileSystem(use_listings_cache=False)
             fs.mkdir("bucket")
+            fs.pipe("bucket/first", b"1")  # makes the volume; many first writes at once would wait on each other
             yield fs
         finally:
             process.kill()

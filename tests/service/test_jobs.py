@@ -77,9 +77,13 @@ def test_a_stopped_job_is_marked_killed_and_resumes(head, server, photos, undist
     args = [photos, "--out", tmp_path / "run", *SEARCH, "--tracking-uri", server.uri]
     submit(head, *args, options=["--no-wait", "--submission-id", "stopped"])
     wait_for(lambda: Path("run/raysgl-run.json").exists() and runs_of(server.uri))
-    ours = [p for p in head.process.children(recursive=True) if alive([p]) and "raysgl" in " ".join(p.cmdline()[1:4])]
+    ours = [
+        p
+        for p in head.process.children(recursive=True)
+        if alive([p]) and {"raysgl", "raysgl.tracking.helper"} & set(p.cmdline())
+    ]
     head("stop", "stopped")
-    wait_for(lambda: not alive(ours), 10)
+    assert not [process.cmdline() for process in alive(psutil.wait_procs(ours, timeout=10)[1])]
     assert ours
     assert {run.info.status for run in runs_of(server.uri) if run.data.tags["level"] == "run"} == {"KILLED"}
     run("search", *args, "--workers", 0)

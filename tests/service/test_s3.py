@@ -33,6 +33,6 @@ def test_a_live_lease_refuses_and_a_dead_one_does_not(s3, monkeypatch):
     assert not s3.exists("bucket/locked/.lock")
 
 
-def test_a_missing_bucket_is_one_line(s3):
-    with pytest.raises(raysgl.RaysglError, match="s3://nothing/run"):
-        raysgl.evaluate("digits", out="s3://nothing/run", **LOCAL)
+def test_missing_data_is_one_line(s3):
+    with pytest.raises(raysgl.RaysglError, match="s3://bucket/nothing does not exist"):
+        raysgl.clean("s3://bucket/nothing", **LOCAL)

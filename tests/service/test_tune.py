@@ -55,7 +55,8 @@ def test_an_unbounded_space_is_refused():
         NSGA2Searcher({"x": tune.randn()}, metric=["a", "b"])
 
 
-def test_the_example():
+def test_the_example(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "local")
     assert "The knee of 18 trials" in subprocess.check_output(
         [sys.executable, ROOT / "examples/tune_forest.py"], text=True, timeout=240
     )
