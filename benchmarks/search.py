@@ -96,7 +96,7 @@ def against_tune(store: str) -> None:
 
 
 def two_workers(folder: str) -> None:
-    features, category = clusters(20, 400)
+    features, category = clusters(12, 400)
     np.savez(data := f"{folder}/clusters.npz", features=features, category=category)
 
     def side(workers: int) -> float:
