@@ -1,4 +1,7 @@
-"""`clean` beside PyOD, the centroid and cleanlab. `--made` runs it on tasks that no default was chosen on."""
+"""`clean` beside PyOD, the centroid and cleanlab. `--made` runs it on tasks that no default was chosen on.
+
+`--variants` measures another screen, and what the approximations for large inputs cost.
+"""
 
 import contextlib
 import io
@@ -6,6 +9,7 @@ import sys
 import tempfile
 import warnings
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -21,7 +25,10 @@ from benchmarks.dirty import DirtyTask, fixed_tasks, made_tasks
 from raysgl.cleaning.flags import flag
 from raysgl.cleaning.pipeline import Cleaner
 from raysgl.data.vectors import from_arrays
-from raysgl.detectors.scaling import unit_rows
+from raysgl.cleaning.atlas import CORE
+from raysgl.detectors.kernels import gaussian_kernel
+from raysgl.detectors.ramp import screen
+from raysgl.detectors.scaling import Scaler, unit_rows
 from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.runtime.local import LocalPool
@@ -119,6 +126,31 @@ def reliability(images: pd.DataFrame, path: str | None) -> None:
         figure.savefig(path, dpi=100)
 
 
+def rocsvm_screen(rows: np.ndarray) -> np.ndarray:
+    scaled = Scaler.fit(rows)(rows).astype(float)
+    return ~screen(gaussian_kernel(scaled, scaled, rows.shape[1]), 1 - CORE, None, None)[0]
+
+
+def precision_with(changes: dict[str, Any], task: DirtyTask) -> float:
+    with contextlib.ExitStack() as stack:
+        for name, value in changes.items():
+            stack.enter_context(mock.patch(f"raysgl.cleaning.{name}", value))
+        scores = ours(task.features, task.filed).assign(truth=task.truth)
+    return np.mean([average_precision_score(rows["truth"], rows["score"]) for _, rows in scores.groupby("category")])
+
+
+def variants() -> None:
+    changes = {
+        "as it is": {},
+        "ROCSVM as the screen": {"signals.core_rows": rocsvm_screen},
+        "only the 3 nearest categories": {"pipeline.RIVALS": 3},
+        "learning from 50 images a category": {"signals.ANCHORS": 50},
+    }
+    tasks = [task for task in fixed_tasks() if task.name.endswith("20")]
+    table = {name: np.mean(Parallel(-1)(delayed(precision_with)(change, task) for task in tasks)) for name, change in changes.items()}
+    show("AP on the tasks with 20% outliers", pd.Series(table))
+
+
 def main() -> None:
     made = "--made" in sys.argv
     measured = Parallel(-1)(delayed(measure)(task) for task in (made_tasks(2) if made else fixed_tasks()))
@@ -138,4 +170,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    variants() if "--variants" in sys.argv else main()

@@ -17,6 +17,7 @@ from raysgl.detectors.scaling import lengths, unit_rows
 from raysgl.evaluation.shapes import SHAPES, noisy_shape
 
 SEEDS = range(3)
+CLOSE = ("adae-plus", "adae-sgl", "adae", "rocsvm", "ocsvm", "mahalanobis", "knn")  # the rest get one seed
 ROBUST = "adae-plus,rocsvm,ocsvm"
 
 
@@ -43,7 +44,7 @@ def methods() -> None:
     for seed in SEEDS:
         for name, path in feature_files().items():
             found = raysgl.search(
-                path, seed=seed, methods=[m for m in METHODS if m != "iforest" or not seed], **IN_PROCESS
+                path, seed=seed, methods=[m for m in METHODS if m in CLOSE or not seed], **IN_PROCESS
             )
             dirty = raysgl.evaluate(
                 path, seed=seed, from_run=found.out, methods=ROBUST, train_outliers=0.1, **IN_PROCESS

@@ -34,7 +34,7 @@ def large_jpegs(scratch: str) -> None:
         np.random.default_rng(0).normal(0, 4, (3000, 4000, 1)).astype(np.int16),
     )
     folder.mkdir(parents=True)
-    for number, path in enumerate(sorted((data_folder() / "images/caltech10/train").glob("*/*"))[::8][:128]):
+    for number, path in enumerate(sorted((data_folder() / "images/caltech10/train").glob("*/*"))[::16][:64]):
         large = np.asarray(Image.open(path).convert("RGB").resize((4000, 3000), Image.Resampling.BILINEAR)) + grain
         Image.fromarray(large.clip(0, 255).astype(np.uint8)).save(folder / f"{number:03}.jpg", quality=90)
     prepare = [
@@ -67,9 +67,9 @@ def lowest_cosine(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def second_run_and_fast(scratch: str, backbone: str) -> None:
-    data, seconds = data_folder() / "images/scene15", {"first": [], "second": [], "fast": []}  # type: ignore[var-annotated]
-    for _ in range(3):  # on a part, to keep this short
-        part, cache = data / "test", tempfile.mkdtemp(dir=scratch)
+    data, seconds = data_folder() / "images/scene15", {"first": [], "second": [], "fast": []}
+    for _ in range(3):  # on 100 images, to keep this short
+        part, cache = data / "train/Coast", tempfile.mkdtemp(dir=scratch)
         for name, options in {"first": {"cache": cache}, "second": {"cache": cache}, "fast": {"fast": True}}.items():
             seconds[name].append(embed(part, scratch, backbone, **options))
     show_ratio(f"{backbone}: a second run", seconds["first"], seconds["second"])
@@ -78,7 +78,7 @@ def second_run_and_fast(scratch: str, backbone: str) -> None:
     file = feature_files()[f"scene15-{backbone}"]
     embed(part, scratch, backbone, cache)
     ours, reference = np.load(f"{scratch}/f.npz"), np.load(file)
-    rows = {path.partition("/test/")[2]: row for row, path in enumerate(reference["path"])}
+    rows = {path.partition("/train/Coast/")[2]: row for row, path in enumerate(reference["path"])}
     print(
         "  lowest cosine to the reference features "
         f"{lowest_cosine(reference['features'][[rows[p] for p in ours['path']]], ours['features']):.4f}"

@@ -3,10 +3,12 @@
 Every run is a new process, so start-up is counted.
 """
 
+import copyreg
 import json
 import subprocess
 import sys
 import tempfile
+import threading
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,7 +48,8 @@ def tune_search(data: str, out: str) -> None:
 
     dataset = read_feature_file(data)
     judges = list(judges_of(dataset, Protocol.of(dataset, 0), Options(search_categories=CATEGORIES)).values())
-    ray.init(include_dashboard=False)
+    ray.init("local", include_dashboard=False)
+    copyreg.pickle(type(threading.Lock()), lambda _: (threading.Lock, ()))  # Tune pickles the sampler, which holds one
     searcher = OptunaSearch(
         metric=["error", "complexity"],
         mode=["min", "min"],

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 
-_PASSWORD = re.compile(r"(://[^/\s:]*:)[^\s]*@")
+_PASSWORD = re.compile(r"(://[^/\s:]*:)(?!\d+/)[^\s]*@")  # a port and a path are no password
 _SECRET_PARAMETER = re.compile(r"(?i)([?&][\w-]*(?:password|pwd|secret|token|signature|sig|key|credential)=)[^&\s'\"]+")
 
 

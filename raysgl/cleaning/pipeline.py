@@ -139,7 +139,7 @@ class Cleaner:
         rows = self._rows(members)
         rivals = [other for other in range(len(self.names)) if other != number]
         if atlas and len(rivals) > RIVALS:
-            pull = np.bincount(atlas.nearest_other(rows[:ANCHORS], number)[0], minlength=len(self.names))
+            pull = np.bincount(atlas.nearest_other(rows[:250], number)[0], minlength=len(self.names))
             pull = (pull + atlas.centres @ atlas.centres[number] / 2).round(3)
             rivals = sorted(rivals, key=lambda other: -pull[other])[:RIVALS]
         return rows, self._rows(

@@ -14,16 +14,15 @@ from raysgl.data import images
 from raysgl.data.backbones import PIXELS, Backbone
 from raysgl.data.cache import Embedded, open_cache
 from raysgl.data.dataset import Dataset, allocate
-from raysgl.data.folders import describe_file
 from raysgl.errors import RaysglError, describe
 from raysgl.progress import Progress
+from raysgl.storage.files import open_bytes
 from raysgl.work import Pool, Task, result
 
 # Images in a task, and in one pass through the network. Small passes stay in a CPU's cache.
 CPU_TASK, CPU_BATCH = 32, 4
 GPU_TASK, GPU_BATCH, GPU_DECODERS = 512, 64, 8
-_UNREACHABLE = "cannot be read: "  # may pass, so it is not cached
-_MISSING = f"{_UNREACHABLE}no such file on "
+_UNREACHABLE = "cannot be read on "  # may pass, so it is not cached
 
 
 def embed_squares(backbone: Backbone, squares: Sequence[np.ndarray], device: str = "cpu") -> np.ndarray:
@@ -44,10 +43,8 @@ def embed_files(backbone: Backbone, locations: Sequence[str], *, device: str) ->
             image, pixels = images.decode(data, backbone.side)
         except images.UnreadableError as error:
             return Embedded(str(error)), None
-        except FileNotFoundError:
-            return Embedded(f"{_MISSING}{socket.gethostname()}"), None
         except OSError as error:
-            return Embedded(f"{_UNREACHABLE}{error.strerror or describe(error)}"), None
+            return Embedded(f"{_UNREACHABLE}{socket.gethostname()}: {error.strerror or describe(error)}"), None
         record = Embedded("", hashlib.sha256(data).hexdigest(), pixels, images.signature(image).tobytes())
         return record, images.centre_square(image, backbone.side)
 
@@ -99,7 +96,7 @@ def embed_dataset(dataset: Dataset, backbone: Backbone, cache_dir: Path, pool: P
                     location = dataset.locate(paths[row])
                     if not record.problem.startswith(_UNREACHABLE):
                         fresh.append((location, stamps[row], record))
-                    elif record.problem.startswith(_MISSING) and not describe_file(paths[row], location).problem:
+                    elif _opens(location):
                         raise RaysglError(
                             f"A worker cannot see DATA: {location} {record.problem}. "
                             "Put DATA on storage that every node shares, or give a URL such as s3://."
@@ -113,6 +110,15 @@ def embed_dataset(dataset: Dataset, backbone: Backbone, cache_dir: Path, pool: P
     skipped = dataset.skipped + [(paths[row], problem) for row, problem in sorted(filled.problems.items())]
     embedded = replace(dataset, table=table, features=filled.features, signatures=filled.signatures, skipped=skipped)
     return replace(embedded, backbone=backbone.record()).check_not_empty(dataset.root or dataset.name)
+
+
+def _opens(location: str) -> bool:
+    try:
+        with open_bytes(location) as file:
+            file.read(1)
+    except OSError:
+        return False
+    return True
 
 
 class _Rows:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from raysgl.data.dataset import SPLITS, TEST, TRAIN, Dataset, category_name
+from raysgl.errors import redact
 from raysgl.storage.files import filesystem, is_url, reaching
 from raysgl.storage.run import MARKER
 
@@ -27,7 +28,7 @@ class Entry(NamedTuple):
 
 
 def read_folder(root: str) -> Dataset:
-    name = category_name(posixpath.basename(root) or "images")
+    name = category_name(posixpath.basename(redact(root)) or "images")
     entries = []
     with reaching(f"list {root}"):
         for entry in _list_remote(root) if is_url(root) else _walk(root, "", frozenset()):

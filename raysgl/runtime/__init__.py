@@ -16,7 +16,11 @@ class LazyPool:
     def __init__(self, options: Options, progress: Progress, stack: ExitStack) -> None:
         self._options, self._progress, self._stack = options, progress, stack
         self._pool: Any = None
-        self.seconds_starting = 0.0
+        self._seconds_connecting = 0.0
+
+    @property
+    def seconds_starting(self) -> float:
+        return self._seconds_connecting + getattr(self._pool, "seconds_starting", 0)
 
     def map(self, tasks: list[Task], *, last: bool = False) -> Iterator[tuple[Any, Any]]:
         return self._started().map(tasks, last=last) if tasks else iter(())
@@ -45,7 +49,7 @@ class LazyPool:
 
             self._pool = ActorPool(self._options, self._progress)
             self._stack.callback(self._pool.close)
-            self.seconds_starting = time.perf_counter() - start
+            self._seconds_connecting = time.perf_counter() - start
         return self._pool
 
 

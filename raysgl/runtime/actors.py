@@ -27,11 +27,12 @@ class Worker:
     def __init__(self, has_gpu: bool) -> None:
         from threadpoolctl import threadpool_limits
 
-        import raysgl.detectors.registry  # noqa: F401  (the slow imports happen before the first task)
+        from raysgl.detectors.autoencoder import SGLAutoencoder
         from raysgl.runtime.local import usable_device
 
         self.device = usable_device() if has_gpu else "cpu"
         threadpool_limits(1)
+        SGLAutoencoder(epochs=1, random_state=0).fit([[0], [1], [2]])  # the slow imports, and the compiled kernel
 
     def ready(self) -> dict[str, Any]:
         return {
@@ -74,6 +75,7 @@ class ActorPool:
         self._options, self._progress = options, progress
         self._slots: list[_Slot] = []
         self._seen: list[dict[str, Any]] = []
+        self.seconds_starting = 0.0  # spent with no actor to work on
         self._born = time.monotonic()
         self._look()
         if options.gpus and not self._limits[True]:
@@ -109,7 +111,7 @@ class ActorPool:
             if not calls:
                 time.sleep(TICK)
                 continue
-            for call in ray.wait(list(calls), timeout=TICK, fetch_local=False)[0]:
+            for call in self._wait(list(calls)):
                 slot = calls[call]
                 task, slot.call, slot.task = slot.task, None, None
                 try:
@@ -135,6 +137,12 @@ class ActorPool:
                     yield task.key, outcome
         if last:
             self._release(lambda slot: slot.gpu)
+
+    def _wait(self, calls: list[Any]) -> list[Any]:
+        start, done = time.monotonic(), ray.wait(calls, timeout=TICK, fetch_local=False)[0]
+        if not any(slot.started for slot in self._slots):
+            self.seconds_starting += time.monotonic() - start
+        return done
 
     def _look(self) -> None:
         """How many actors of each kind the cluster has room for, now or by scaling up."""

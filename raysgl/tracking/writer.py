@@ -83,10 +83,11 @@ class Writer:
             self._runs[key] = self._client.create_run(
                 self._experiment, tags=tags, run_name=(name or "/".join(key))[:250] or None
             )
-        elif len(key) < 2 and key not in self._open:
-            self._client.update_run(self._runs[key].info.run_id, status="RUNNING")
-        if len(key) < 2:
+        status = self._runs[key].info.status
+        if len(key) < 2 and key not in self._open and status != "FINISHED":  # a refused command spoils no finished run
             self._open.add(key)
+            if status != "RUNNING":
+                self._client.update_run(self._runs[key].info.run_id, status="RUNNING")
         self.parent_id = self._runs[()].info.run_id
         return self._runs[key]
 
@@ -97,10 +98,10 @@ class Writer:
         run_id, stored = run.info.run_id, run.data
 
         def is_new(name: str, value: float) -> bool:
-            history = self._client.get_metric_history(run_id, name) if name in stored.metrics and not key else []
-            return (
-                stored.metrics.get(name) != value if key else (step, value) not in [(m.step, m.value) for m in history]
-            )
+            if key or name not in stored.metrics:
+                return stored.metrics.get(name) != value
+            history = sorted(self._client.get_metric_history(run_id, name), key=lambda point: point.timestamp)
+            return {point.step: point.value for point in history}.get(step) != value
 
         metrics = [
             Metric(n, value, now, step)

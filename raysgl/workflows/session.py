@@ -138,7 +138,7 @@ def open_session(command: str, dataset: Dataset, out: str, options: Options, pro
             session.shared_params = {"backbone": short_name(record), "seed": options.seed, "data": dataset.name}
             given = {key: value for key, value in training.items() if value is not None}
             tracker.log(
-                name=options.run_name or posixpath.basename(run.location),
+                name=options.run_name or posixpath.basename(str(run)),
                 params={"command": command, **given, **session.shared_params, "fast": options.fast},
                 tags={"out": str(run), "raysgl.version": __version__},
             )
