@@ -22,10 +22,10 @@ from sklearn.model_selection import cross_val_predict
 
 from benchmarks.common import show
 from benchmarks.dirty import DirtyTask, fixed_tasks, made_tasks
+from raysgl.cleaning.atlas import CORE
 from raysgl.cleaning.flags import flag
 from raysgl.cleaning.pipeline import Cleaner
 from raysgl.data.vectors import from_arrays
-from raysgl.cleaning.atlas import CORE
 from raysgl.detectors.kernels import gaussian_kernel
 from raysgl.detectors.ramp import screen
 from raysgl.detectors.scaling import Scaler, unit_rows
@@ -147,7 +147,10 @@ def variants() -> None:
         "learning from 50 images a category": {"signals.ANCHORS": 50},
     }
     tasks = [task for task in fixed_tasks() if task.name.endswith("20")]
-    table = {name: np.mean(Parallel(-1)(delayed(precision_with)(change, task) for task in tasks)) for name, change in changes.items()}
+    table = {
+        name: np.mean(Parallel(-1)(delayed(precision_with)(change, task) for task in tasks))
+        for name, change in changes.items()
+    }
     show("AP on the tasks with 20% outliers", pd.Series(table))
 
 

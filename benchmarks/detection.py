@@ -43,9 +43,7 @@ def methods() -> None:
     means, ablations = [], []
     for seed in SEEDS:
         for name, path in feature_files().items():
-            found = raysgl.search(
-                path, seed=seed, methods=[m for m in METHODS if m in CLOSE or not seed], **IN_PROCESS
-            )
+            found = raysgl.search(path, seed=seed, methods=[m for m in METHODS if m in CLOSE or not seed], **IN_PROCESS)
             dirty = raysgl.evaluate(
                 path, seed=seed, from_run=found.out, methods=ROBUST, train_outliers=0.1, **IN_PROCESS
             )

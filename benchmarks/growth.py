@@ -41,7 +41,9 @@ def of_features(folder: Path, sizes: list[tuple[int, int]]) -> dict[str, float]:
     parts = [clusters(count, rows, seed=number) for number, (count, rows) in enumerate(sizes)]
     category = np.concatenate([labels + 1000 * number for number, (_, labels) in enumerate(parts)])
     np.savez(data := folder / "f.npz", features=np.concatenate([rows for rows, _ in parts]), category=category)
-    return measure("search", data, "--generations", 3, "--search-on", "first", "--methods", "adae-plus,rocsvm,knn", *SHORT) | measure("clean", data, *SHORT)
+    return measure(
+        "search", data, "--generations", 3, "--search-on", "first", "--methods", "adae-plus,rocsvm,knn", *SHORT
+    ) | measure("clean", data, *SHORT)
 
 
 def of_images(folder: Path, count: int) -> dict[str, float]:

@@ -106,7 +106,6 @@ class Cleaner:
         columns = {"score": score, "probability": chance, "home": home, "reason": reason}
         verdicts = pd.DataFrame({key: values[self.standing_for] for key, values in columns.items()})
         verdicts["duplicate_of"] = np.where(self.leaders == np.arange(count), "", paths[self.leaders])
-        verdicts["counts"] = self.standing_for == np.arange(count)
         return Cleaning(verdicts, shares, models, self.failures)
 
     def _rows(self, positions: np.ndarray) -> np.ndarray:

@@ -42,12 +42,11 @@ def plan_moves(scores: pd.DataFrame, *, refile: bool, duplicates: bool) -> list[
         for row in scores.drop_duplicates(["split", "category"]).itertuples()
     }
     groups = scores["duplicate_of"].where(scores["duplicate_of"] != "", scores["path"])
-    # Of each group one copy stays: the largest that is not flagged, so that moving copies never loses the picture.
-    order = scores.assign(group=groups, copy=scores["duplicate_of"] != "", small=-scores.get("pixels", 0))
-    spare = (
-        order.sort_values(["outlier", "copy", "small"], kind="stable")["group"].duplicated().reindex(scores.index)
-        & duplicates
+    # Of each group one copy stays: the largest, or one that is not flagged, so that the picture is never lost.
+    order = scores.assign(group=groups, copy=scores["duplicate_of"] != "").sort_values(
+        ["outlier", "copy"], kind="stable"
     )
+    spare = order["group"].duplicated().reindex(scores.index) & duplicates
     taken, moves = set(scores["path"]), []
     for row in scores.assign(spare=spare)[(scores["outlier"] == 1) | spare].itertuples():
         home = folders.get((row.split, row.suggested_category)) if refile and row.outlier and not row.spare else None
