@@ -16,6 +16,7 @@ from raysgl.detectors.simd import STRIP
 from raysgl.detectors.stack import SMOOTHING, Plan, Training
 
 TILE = 4
+COLUMNS = 4 if simd.WIDE else 2  # of a tile of dot products, whose sums must fit in the registers
 ZERO, ONE, TINY, DELTA = np.float32(0), np.float32(1), np.float32(1e-30), np.float32(SMOOTHING)
 # Not the whole of fastmath: a diverging network must still end in NaN or infinity.
 _compile = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
@@ -50,7 +51,9 @@ def _train_one(plan: Plan, rows: np.ndarray, training: Training) -> Network:
 def _aligned(matrix: np.ndarray, extra_rows: int = 0) -> np.ndarray:
     """A copy whose rows start on cache lines and hold whole strips. The zeros added stay zero in training."""
     height, width = matrix.shape
-    padded = _zeros(height + extra_rows, width + -width % STRIP)
+    stride = width + -width % STRIP
+    stride += 64 * (stride % 1024 == 0)  # else all rows would compete for the same few sets of the cache
+    padded = _zeros(height + extra_rows, stride)
     padded[:height, :width] = matrix
     return padded
 
@@ -67,8 +70,8 @@ def _dots(a: np.ndarray, ia: np.ndarray, b: np.ndarray, ib: np.ndarray, out: np.
     """out[i, j] = a[ia[i]] · b[ib[j]]"""
     for i in range(0, len(ia), TILE):
         a0, a1, a2, a3 = a[ia[i]], a[ia[i + 1]], a[ia[i + 2]], a[ia[i + 3]]
-        for j in range(0, len(ib), TILE):
-            b0, b1, b2, b3 = b[ib[j]], b[ib[j + 1]], b[ib[j + 2]], b[ib[j + 3]]
+        for j in range(0, len(ib), COLUMNS):
+            b0, b1, b2, b3 = b[ib[j]], b[ib[j + 1]], b[ib[j + COLUMNS - 2]], b[ib[j + COLUMNS - 1]]
             p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = s0 = s1 = s2 = s3 = ZERO
             for d in range(a.shape[1]):
                 p, q, r, s, w, x, y, z = a0[d], a1[d], a2[d], a3[d], b0[d], b1[d], b2[d], b3[d]
@@ -76,10 +79,15 @@ def _dots(a: np.ndarray, ia: np.ndarray, b: np.ndarray, ib: np.ndarray, out: np.
                 q0, q1, q2, q3 = q0 + q * w, q1 + q * x, q2 + q * y, q3 + q * z
                 r0, r1, r2, r3 = r0 + r * w, r1 + r * x, r2 + r * y, r3 + r * z
                 s0, s1, s2, s3 = s0 + s * w, s1 + s * x, s2 + s * y, s3 + s * z
-            out[i, j], out[i, j + 1], out[i, j + 2], out[i, j + 3] = p0, p1, p2, p3
-            out[i + 1, j], out[i + 1, j + 1], out[i + 1, j + 2], out[i + 1, j + 3] = q0, q1, q2, q3
-            out[i + 2, j], out[i + 2, j + 1], out[i + 2, j + 2], out[i + 2, j + 3] = r0, r1, r2, r3
-            out[i + 3, j], out[i + 3, j + 1], out[i + 3, j + 2], out[i + 3, j + 3] = s0, s1, s2, s3
+            _put(out, i, j, (p0, q0, r0, s0), (p1, q1, r1, s1))
+            if COLUMNS == 4:  # else the compiler drops these sums
+                _put(out, i, j + 2, (p2, q2, r2, s2), (p3, q3, r3, s3))
+
+
+@_compile
+def _put(out: np.ndarray, i: int, j: int, left: tuple[np.float32, ...], right: tuple[np.float32, ...]) -> None:
+    for k in range(TILE):
+        out[i + k, j], out[i + k, j + 1] = left[k], right[k]
 
 
 @_compile

@@ -12,8 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-# Four strips and their operands must fit in the registers.
-STRIP = 64 if binding.get_host_cpu_features().get("avx512f") else 16
+WIDE = bool(binding.get_host_cpu_features().get("avx512f"))  # 32 registers of 16 values
+STRIP = 64 if WIDE else 16  # four strips and their operands must fit in the registers
 _VECTOR = ir.VectorType(ir.FloatType(), STRIP)
 Lowering = tuple[Any, Callable[..., Any]]
 
