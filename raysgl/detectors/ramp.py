@@ -9,19 +9,37 @@ from raysgl.detectors.base import SHARE
 from raysgl.detectors.kernels import KernelDetector, solve_hinge
 
 MAX_PASSES = 30
+Solution = tuple[np.ndarray, float, np.ndarray]
 
 
-def solve_ramp(kernel: np.ndarray, nu: float, r: float | None) -> tuple[np.ndarray, float, np.ndarray]:
+def solve_ramp(kernel: np.ndarray, nu: float, r: float | None) -> Solution:
     """The paper's α and ρ, and the set S of rows that pay the ramp's constant, as a mask.
 
-    With S fixed, the problem is an ordinary one-class SVM on the other rows. Alternating between that
-    and S = {z ≤ rρ} never raises the objective.
+    The objective is not convex, and a far row's own α can hold it off the ramp. So after a descent from an empty S,
+    another starts from the rows that would be on the ramp without their own α, and the lower end wins.
     """
     r = 0.99 * (1 - nu) if r is None else r
     if r >= 1 - nu:
         raise ValueError(f"r must be below 1 - nu = {1 - nu:g}, or the objective has no minimum. Got {r:g}.")
+    alpha, rho, saturated = first = _descend(kernel, nu, r, np.zeros(len(kernel), dtype=bool))
+    start = kernel @ alpha - kernel.diagonal() * alpha <= r * rho
+    if (start == saturated).all() or (1 - r) * start.sum() >= nu * len(kernel):
+        return first
+
+    def objective(solution: Solution) -> float:
+        alpha, rho, _ = solution
+        z = kernel @ alpha
+        return alpha @ z / 2 - rho + np.clip(rho - z, 0, (1 - r) * rho).mean() / nu
+
+    return min(first, _descend(kernel, nu, r, start), key=objective)
+
+
+def _descend(kernel: np.ndarray, nu: float, r: float, chosen: np.ndarray) -> Solution:
+    """With S fixed, the problem is an ordinary one-class SVM on the other rows.
+
+    Alternating between that and S = {z ≤ rρ} never raises the objective.
+    """
     n = len(kernel)
-    chosen = np.zeros(n, dtype=bool)
     for _ in range(MAX_PASSES):
         saturated, count = chosen, chosen.sum()
         alpha, rho = solve_hinge(kernel, (nu * n - (1 - r) * count) / (n - count), ~saturated)

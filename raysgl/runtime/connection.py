@@ -2,6 +2,7 @@
 
 import logging
 import os
+import random
 import secrets
 import shutil
 import signal
@@ -35,6 +36,7 @@ def connected(address: str | None, workers: int | None, progress: Progress) -> I
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, QUIET))
         stack.enter_context(mock.patch.object(sys, "excepthook", sys.excepthook))
+        stack.callback(random.setstate, random.getstate())  # Ray draws its ports from the global generator
         import ray
 
         stack.callback(logging.getLogger("ray").setLevel, logging.getLogger("ray").level)

@@ -43,7 +43,7 @@ def read_table(data: bytes) -> pd.DataFrame:
     """A table that `write_table` wrote."""
     text = dict.fromkeys((*PATH_COLUMNS, *TEXT_COLUMNS, "content", "split"), str)
     blanks: dict[str, Any] = {"keep_default_na": False, "na_values": {"score": [""], "probability": [""]}}
-    table = pd.read_csv(io.BytesIO(data), dtype=text, float_precision="round_trip", **blanks)
+    table = pd.read_csv(io.BytesIO(data), dtype=text, **blanks)
     return table.assign(
         **{column: [unguard(value, _prefix(column)) for value in table[column]] for column in _names(table)}
     )

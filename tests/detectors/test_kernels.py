@@ -47,20 +47,16 @@ def ramp_objective(kernel, alpha, rho, nu, r):
 
 
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize(("nu", "r"), [(0.4, 0.5), (0.6, 0.39)])
+@pytest.mark.parametrize(("nu", "r"), [(0.3, 0.69), (0.4, 0.5), (0.6, 0.39)])
 def test_ramp_solver_against_brute_force_over_its_set(seed, nu, r):
     kernel = rbf_kernel(toy(seed), gamma=0.1)
     optima = {  # by duality, for each set S
         tuple(s): -dual(kernel, ~s / (nu * 8), 1 - (1 - r) * s.sum() / (nu * 8))[1] for s in subsets(8, range(4))
     }
     alpha, rho, saturated = solve_ramp(kernel, nu, r)
-    reached = ramp_objective(kernel, alpha, rho, nu, r)
-    assert reached == pytest.approx(optima[tuple(saturated)], abs=1e-4)
-    if nu == 0.6:  # the hinge model puts the outlier on the ramp's flat part, and the best of all sets is found
-        assert saturated[0]
-        assert reached == pytest.approx(min(optima.values()), abs=1e-4)
-    else:  # the objective is not convex: the solver may stay where it starts, but never ends higher
-        assert min(optima.values()) - 1e-4 <= reached <= optima[(False,) * 8] + 1e-4
+    assert tuple(saturated) == min(optima, key=optima.get)
+    assert saturated[0]
+    assert ramp_objective(kernel, alpha, rho, nu, r) == pytest.approx(min(optima.values()), abs=1e-4)
 
 
 def test_an_unbounded_ramp_is_refused():
