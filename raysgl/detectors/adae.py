@@ -75,12 +75,17 @@ class ADAE(AutoencoderBase):
         self.novelty, self.random_state = novelty, random_state
 
     def staged_score_samples(self, X: ArrayLike) -> Iterator[np.ndarray]:
-        """The scores after each round. The last are `score_samples`."""
+        """The scores after each round. The last are `score_samples`.
+
+        Until a round has earned a coefficient there is no ensemble, so those rounds repeat the first that has.
+        """
         rows = self.scaler_(self._checked(X))
-        output = np.zeros_like(rows)
+        output, waiting = np.zeros_like(rows), 0
         for part, share in zip(self.ensemble_.contributions(rows), np.cumsum(self.coefficients_), strict=True):
-            output += part
-            yield -squared_norms(output / float(share or 1) - rows)
+            output, waiting = output + part, waiting + 1
+            if share:
+                yield from [-squared_norms(output / float(share) - rows)] * waiting
+                waiting = 0
 
     def _rounds(self, rows: np.ndarray) -> Rounds:
         weights = np.full(len(rows), 1 / len(rows))

@@ -16,7 +16,7 @@ from raysgl.progress import Progress
 from raysgl.storage.run import RunFolder
 from raysgl.work import Pool, Shared, Task, result
 
-LOG_LAMBDA = {"held-out": (-2.5, 1.0), "paper": (-3.0, 1.0)}
+LOG_LAMBDA = {"held-out": (-2.5, 1.0), "paper": (-2.0, 2.0)}
 CPU_STACK = 5  # candidates in a CPU task: small enough to share out evenly
 # Without --generations: stop when PATIENCE generations have added less than this share to the hypervolume.
 PLATEAU, PATIENCE, MAX_GENERATIONS = 0.001, 3, 30

@@ -120,3 +120,12 @@ def test_identical_rows_give_finite_scores(method):
 def test_a_bad_parameter_is_named_with_its_range():
     with pytest.raises(ValueError, match=r"'mu'.*\[0.*1.*\].*Got 2"):
         raysgl.ADAE(mu=2).fit(TRAIN)
+
+
+def test_rounds_before_the_first_that_counts_repeat_it():
+    model = raysgl.ADAE(n_rounds=3, epochs=2, random_state=0).fit(TRAIN)
+    model.coefficients_ = np.array([0, 0.4, 0.6])
+    model.ensemble_.coefficients[:] = model.coefficients_
+    first, second, third = model.staged_score_samples(TEST)
+    np.testing.assert_array_equal(first, second)
+    np.testing.assert_allclose(third, model.score_samples(TEST), rtol=1e-4)
