@@ -32,14 +32,18 @@ class Progress:
                 yield bar.update
             return
         done, start = 0, time.monotonic()
-        last = start
+        last, first, first_at = start, 0, start
 
         def advance(amount: int) -> None:
-            nonlocal done, last
+            nonlocal done, last, first, first_at
             done, now = done + amount, time.monotonic()
-            if done and now - last >= LINE_INTERVAL:
-                last, left = now, tqdm.format_interval((now - start) * (total - done) / done)
-                self.say(f"{title}: {done}/{total} {unit}, {left} left")
+            if not first:  # the first step includes the workers' start, so it says nothing of the pace
+                first, first_at = done, now
+            if 0 < done < total and now - last >= LINE_INTERVAL:
+                line, last = f"{title}: {done}/{total} {unit}", now
+                if done > first:
+                    line += f", {tqdm.format_interval((now - first_at) * (total - done) / (done - first))} left"
+                self.say(line)
 
         yield advance
         self.say(f"{title}: {done} {unit} in {tqdm.format_interval(time.monotonic() - start)}")

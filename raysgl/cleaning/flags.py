@@ -85,9 +85,8 @@ def flag(
 
 def category_table(scores: pd.DataFrame, shares: Mapping[str, float]) -> pd.DataFrame:
     """A row per category, the worst first."""
-    marks = scores.assign(
-        copy=scores["duplicate_of"] != "", misfiled=(scores["suggested_category"] != "") & (scores["outlier"] == 1)
-    )
+    elsewhere = (scores["suggested_category"] != "") & (scores["reason"] != "fits no category")
+    marks = scores.assign(copy=scores["duplicate_of"] != "", misfiled=elsewhere & (scores["outlier"] == 1))
     table = marks.groupby("category").agg(
         images=("path", "size"), flagged=("outlier", "sum"), misfiled=("misfiled", "sum"), copies=("copy", "sum")
     )

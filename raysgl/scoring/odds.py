@@ -15,9 +15,9 @@ from raysgl.detectors.scaling import robust_spread
 
 # By what gave the scores, and by what d was measured on: other categories' images or, alone, shuffled features.
 COEFFICIENTS = {
-    "clean": (2.07, 0.0, 2.35, -4.22),
-    "clean alone": (0.0, 6.52, -1.67, -0.12),
-    "saved": (2.32, 0.0, 1.67, -4.15),
+    "clean": (1.48, 1.13, 1.64, -3.07),
+    "clean alone": (0.0, 6.65, -1.34, -0.3),
+    "saved": (1.5, 1.97, 0.54, -2.66),
     "saved alone": (0.0, 9.15, -7.42, 2.73),
 }
 SEPARATIONS = (2.5, 20.0)  # the range of d that the fit has seen

@@ -29,6 +29,7 @@ def test_filed_and_unfiled_images(new_photos):
     }
     assert new_photos.loc["birds/junk.png", "reason"] == "fits no category"
     assert pd.read_csv("new.csv")["outlier"].sum() == 2
+    assert raysgl.score("run", "new", **HERE).categories["misfiled"].sum() == 1
 
 
 def test_loaded_models_score_as_the_command_does(new_photos):
