@@ -72,7 +72,7 @@ def loss(tasks: list[Judged], coefficients: np.ndarray) -> float:
 def fit_and_check(names: list[tuple[str, str]], judged: list[Judged]) -> None:
     kind = judged[0][0][0].kind
     chosen = [one for (file, _), one in zip(names, judged, strict=True) if file.startswith(CHOSEN_ON)]
-    bounds = [(0, None), (0, None), (None, None), (None, None)]  # the probability must rise with z
+    bounds = [(0, None), (0.1, None), (None, None), (None, None)]  # the probability must rise with z
     fit = minimize(partial(loss, chosen), odds.COEFFICIENTS[kind], bounds=bounds, options={"eps": 1e-4, "ftol": 1e-7})
     rows = []
     for (file, task), one in zip(names, judged, strict=True):

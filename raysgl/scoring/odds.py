@@ -1,7 +1,7 @@
 """From a category's scores to the probability of being an outlier.
 
 Two numbers describe an image: z, its robust z-score among the category's own images, and d, the median z of
-images known not to belong. The log likelihood ratio is a smooth function of both. Its four coefficients
+images known not to belong. The log likelihood ratio is a function of both. Its four coefficients
 were fitted by `benchmarks/calibration.py`. The share of outliers then comes from the data.
 """
 
@@ -15,9 +15,9 @@ from raysgl.detectors.scaling import robust_spread
 
 # By what gave the scores, and by what d was measured on: other categories' images or, alone, shuffled features.
 COEFFICIENTS = {
-    "clean": (1.48, 1.13, 1.64, -3.07),
+    "clean": (4.37, 0.59, 1.03, -2.61),
     "clean alone": (0.0, 6.65, -1.34, -0.3),
-    "saved": (1.5, 1.97, 0.54, -2.66),
+    "saved": (4.8, 1.08, 0.89, -3.09),
     "saved alone": (0.0, 9.15, -7.42, 2.73),
 }
 SEPARATIONS = (2.5, 20.0)  # the range of d that the fit has seen
@@ -51,8 +51,9 @@ class Scale:
 
     def evidence(self, z: np.ndarray) -> np.ndarray:
         """The log likelihood ratio of outlier to normal."""
-        tail, towards, constant, apart = COEFFICIENTS[self.kind]
-        return tail * 3 * np.arcsinh(z / 3) + towards * z / self.separation + constant + apart * np.log(self.separation)
+        steepness, slope, constant, apart = COEFFICIENTS[self.kind]
+        reach = z / self.separation  # 0 for a typical image, and 1 for a typical stranger
+        return (steepness * reach.clip(0, 1) + apart) * np.log(self.separation) + slope * reach + constant
 
 
 def probability(evidence: np.ndarray, share: float) -> np.ndarray:
