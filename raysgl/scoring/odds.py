@@ -15,12 +15,13 @@ from raysgl.detectors.scaling import robust_spread
 
 # By what gave the scores, and by what d was measured on: other categories' images or, alone, shuffled features.
 COEFFICIENTS = {
-    "clean": (4.37, 0.59, 1.03, -2.61),
-    "clean alone": (0.0, 6.65, -1.34, -0.3),
-    "saved": (4.8, 1.08, 0.89, -3.09),
+    "clean": (4.11, 0.8, 0.77, -2.38),
+    "clean alone": (0.0, 6.64, -1.36, -0.29),
+    "saved": (3.96, 1.81, -0.24, -2.04),
     "saved alone": (0.0, 9.15, -7.42, 2.73),
 }
 SEPARATIONS = (2.5, 20.0)  # the range of d that the fit has seen
+USUAL_SEPARATION = 10.0
 SHRINKAGE = 100  # a category's share of outliers leans on the overall share as on this many images
 MIN_SHARE, MAX_SHARE = 0.03, 0.45  # without a floor, the estimate collapses to zero when outliers are few
 
@@ -42,8 +43,9 @@ class Scale:
         gap = float(np.median(strangers)) - centre
         spread = max(spread, gap / SEPARATIONS[1], gap / (2 * len(own)))
         # Strangers nearer than the fit has seen are a category that overlaps this one. The nearer they are, the less
-        # they say about outliers, so the more an image has to stand out.
-        separation = SEPARATIONS[0] + abs(gap / spread - SEPARATIONS[0])
+        # they say about outliers, so the more d is taken to be the usual one.
+        overlap = np.clip(1 - gap / spread / SEPARATIONS[0], 0, 1)
+        separation = float(max(gap / spread, SEPARATIONS[0]) + overlap**2 * (USUAL_SEPARATION - SEPARATIONS[0]))
         return cls(centre, spread, separation, f"{kind} alone" if alone else kind)
 
     def z(self, strangeness: np.ndarray) -> np.ndarray:

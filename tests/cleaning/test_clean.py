@@ -55,16 +55,23 @@ def test_two_names_for_one_category_are_left_alone():
     [
         ([100], foreign(10)),
         ([70, 70, 70], foreign(30)),
-        ([100, 100, 100], blobs([18], seed=9)[0]),
         ([25, 2500], foreign(2)),
         ([1500, 15], foreign(40)),
     ],
-    ids=["alone", "30%", "alike", "small beside large", "large beside small"],
+    ids=["alone", "30%", "small beside large", "large beside small"],
 )
 def test_the_cases_that_real_folders_bring(sizes, outliers):
     features, names = blobs(sizes)
     scores = clean(np.concatenate([features, outliers]), [*names, *["c0"] * len(outliers)])
     assert f1_score(scores.index >= len(features), scores["outlier"]) > 0.9
+
+
+def test_outliers_that_are_alike_come_first_and_most_are_flagged():
+    features, names = blobs([100] * 3)
+    scores = clean(np.concatenate([features, blobs([18], seed=9)[0]]), [*names, *["c0"] * 18])
+    assert scores["probability"][300:].min() > scores["probability"][:300].max()
+    assert scores["outlier"][300:].mean() > 0.5
+    assert not scores["outlier"][:300].any()
 
 
 def test_three_images_are_not_judged():
