@@ -92,7 +92,7 @@ def against_tune(store: str) -> None:
         return summary["wall"]
 
     launch(*commands["logged to MLflow"])  # creates the store, which happens once
-    seconds = in_turns({name: partial(side, name) for name in commands})
+    seconds = in_turns({name: partial(side, name) for name in commands}, 5)
     for name in list(commands)[1:]:
         show_ratio(f"A whole search, {name}", seconds["Tune"], seconds[name])
     print("Hypervolume in thousandths:", {name: spread(values) for name, values in volumes.items()})
@@ -106,7 +106,7 @@ def two_workers(folder: str) -> None:
         summary = launch("raysgl", "search", data, "--generations", 10, "--no-tracking", "--workers", workers, "--out")
         return summary["seconds"]["search"] + summary["seconds"]["evaluate"]
 
-    seconds = in_turns({"one": partial(side, 1), "two": partial(side, 2)})
+    seconds = in_turns({"one": partial(side, 1), "two": partial(side, 2)}, 5)
     show_ratio("A search and its fan-out, two workers against one", seconds["one"], seconds["two"])
 
 

@@ -20,7 +20,7 @@ from raysgl.detectors.scaling import unit_rows
 from raysgl.errors import RaysglError, unknown
 from raysgl.scoring import store
 from raysgl.scoring.odds import Scale, probability
-from raysgl.storage.run import RunFolder
+from raysgl.storage.run import INDEX, RunFolder
 
 if TYPE_CHECKING:
     import torch
@@ -70,11 +70,11 @@ class Models(Mapping[str, CategoryModel]):
     """A mapping from each category to its model. Models are read when first used."""
 
     def __init__(self, run: RunFolder, method: str | None = None) -> None:
-        if not run.exists(store.INDEX):
+        if not run.exists(INDEX):
             raise RaysglError(
                 f"{run} holds no models. Give a finished clean run, or a search with adae-plus, adae-sgl or rocsvm."
             )
-        index = run.read_json(store.INDEX, store.FORMAT)
+        index = run.read_json(INDEX, store.FORMAT)
         self.method: str = method or index["method"]
         self._entries = {
             name: saved[self.method] for name, saved in index["categories"].items() if self.method in saved

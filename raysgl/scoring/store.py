@@ -11,10 +11,9 @@ from raysgl.detectors.registry import METHODS
 from raysgl.detectors.saving import to_bytes
 from raysgl.detectors.scaling import shuffled
 from raysgl.scoring.odds import Scale
-from raysgl.storage.run import RunFolder, digest
+from raysgl.storage.run import INDEX, RunFolder, digest
 
 FORMAT = 1
-INDEX = "models/index.json"
 REFERENCE_ROWS = 200
 
 

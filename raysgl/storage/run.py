@@ -17,6 +17,7 @@ from raysgl.storage import files, tables
 FORMAT = 1
 MARKER = "raysgl-run.json"
 SUMMARY = "summary.json"
+INDEX = "models/index.json"
 QUARANTINE = "quarantine.json"
 _OWN = re.compile(
     r"summary\.json|report\.html|kept\.npz|(front|candidates|metrics|scores|skipped|kept)\.csv"

@@ -14,8 +14,7 @@ import mlflow
 from mlflow.entities import Metric, Param, RunTag
 
 from raysgl import __version__
-from raysgl.scoring.store import INDEX
-from raysgl.storage.run import RunFolder
+from raysgl.storage.run import INDEX, RunFolder
 from raysgl.tracking.stores import SQLITE, embedded_path
 
 ID_TAG, KEY_TAG = "raysgl.id", "raysgl.key"
