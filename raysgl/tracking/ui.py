@@ -27,6 +27,7 @@ def serve(uri: str, port: int, progress: Progress) -> None:
             f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another with --port."
         ) from error
     progress.warn(f"The MLflow UI is starting at http://127.0.0.1:{port} (Ctrl-C stops it)")
+    progress.warn("To see the runs there, choose an experiment, and switch from GenAI to Model training.")
     settings = {
         "MLFLOW_BACKEND_STORE_URI": uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",

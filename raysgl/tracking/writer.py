@@ -37,7 +37,7 @@ def connect(uri: str, experiment: str) -> tuple[Any, str]:
     found = client.get_experiment_by_name(experiment)
     if found and found.lifecycle_stage == "deleted":
         raise ValueError(f"the experiment {experiment} was deleted; restore it, or give --experiment")
-    kind = {"mlflow.experimentKind": "custom_model_development"}  # opens the UI on runs, not on traces
+    kind = {"mlflow.experimentKind": "custom_model_development"}  # the experiment holds runs, not traces
     return client, found.experiment_id if found else client.create_experiment(experiment, artifacts, kind)
 
 

@@ -95,7 +95,10 @@ def test_the_ui_shows_the_embedded_store(browser):
     try:
         wait_for(lambda: answers(f"http://127.0.0.1:{port}/health"))
         family, page = ui.children(recursive=True), browser.new_page(viewport={"width": 1500, "height": 900})
-        page.goto(f"http://127.0.0.1:{port}/#/experiments/1/runs")
+        page.goto(f"http://127.0.0.1:{port}")
+        page.get_by_role("link", name="raysgl").first.click()
+        page.wait_for_url("**/overview*")
+        page.get_by_text("Model training").click()
         assert page.get_by_role("link", name="my-first-run").first.inner_text() == "my-first-run"
     finally:
         ui.terminate()
