@@ -52,7 +52,8 @@ def test_the_driver_is_killed_in_each_stage(workers, photos, undisturbed, server
         family = driver.process.children(recursive=True)
         driver.process.kill()
         driver.process.wait()
-        wait_for(lambda family=family: not alive(family), 60)
+        # Ray's two agents try for 60 s to report the node's death before they end.
+        wait_for(lambda family=family: not alive(family), 90)
     left = 12 - done_in("evaluate")
     driver = Driver(photos, *options)
     assert driver.finish()["candidates_trained"] == 0
@@ -133,6 +134,7 @@ def test_the_disk_fills(photos, undisturbed):
         subprocess.run(["umount", "run"], check=True)
 
 
+@slow
 def test_four_commands_on_a_fresh_embedded_store(photos):
     for driver in [Driver(photos, "--workers", 0, out=f"run{number}") for number in range(4)]:
         driver.finish()

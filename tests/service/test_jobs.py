@@ -73,6 +73,7 @@ def test_nothing_is_left_in_the_working_directory_and_the_job_fails(out, remedy,
     assert remedy in done.stdout
 
 
+@pytest.mark.slow
 def test_a_stopped_job_is_marked_killed_and_resumes(head, server, photos, undisturbed, tmp_path):
     args = [photos, "--out", tmp_path / "run", *SEARCH, "--tracking-uri", server.uri]
     submit(head, *args, options=["--no-wait", "--submission-id", "stopped"])

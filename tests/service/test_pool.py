@@ -83,6 +83,7 @@ def test_a_request_that_cannot_be_met_is_reported(cluster, monkeypatch, capsys):
     assert "Waiting for a free core" in said
 
 
+@pytest.mark.slow
 def test_two_jobs_share_one_core_and_one_gpu(cluster, photos, undisturbed):
     cluster.add_node(num_cpus=1, num_gpus=1)
     for driver in [Driver(photos, "--address", cluster.address, "--no-tracking", out=name) for name in ("one", "two")]:
