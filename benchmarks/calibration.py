@@ -15,7 +15,7 @@ from benchmarks.dirty import DirtyTask, made_tasks
 from raysgl.cleaning.atlas import Atlas
 from raysgl.cleaning.pipeline import judge_category
 from raysgl.detectors.plus import ADAEPlus
-from raysgl.detectors.scaling import unit_rows
+from raysgl.numerics import unit_rows
 from raysgl.options import Options
 from raysgl.scoring import odds
 from raysgl.scoring.scorer import PRIOR

@@ -26,9 +26,9 @@ from raysgl.cleaning.atlas import CORE
 from raysgl.cleaning.flags import flag
 from raysgl.cleaning.pipeline import Cleaner
 from raysgl.data.vectors import from_arrays
-from raysgl.detectors.kernels import gaussian_kernel
 from raysgl.detectors.ramp import screen
-from raysgl.detectors.scaling import Scaler, unit_rows
+from raysgl.detectors.scaling import Scaler
+from raysgl.numerics import gaussian_kernel, unit_rows
 from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.runtime.local import LocalPool

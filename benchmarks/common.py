@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysgl.detectors.scaling import unit_rows
+from raysgl.numerics import unit_rows
 
 IN_PROCESS: dict[str, Any] = {"workers": 0, "tracking": False, "quiet": True}
 

@@ -13,8 +13,8 @@ import raysgl
 from benchmarks.common import IN_PROCESS, clusters, feature_files, one_class_tasks, show
 from raysgl.detectors import base
 from raysgl.detectors.registry import METHODS, create
-from raysgl.detectors.scaling import lengths, unit_rows
 from raysgl.evaluation.shapes import SHAPES, noisy_shape
+from raysgl.numerics import lengths, unit_rows
 
 SEEDS = range(3)
 CLOSE = ("adae-plus", "adae-sgl", "adae", "rocsvm", "ocsvm", "mahalanobis", "knn")  # the rest get one seed

@@ -15,7 +15,7 @@ import raysgl
 from benchmarks.common import IN_PROCESS, data_folder, feature_files
 from benchmarks.timing import in_turns, show_ratio, timed
 from raysgl.data import backbones
-from raysgl.detectors.scaling import unit_rows
+from raysgl.numerics import unit_rows
 
 
 def embed(data: Path, scratch: str, backbone: str = "resnet18", cache: str | None = None, **options: Any) -> float:

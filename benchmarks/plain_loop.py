@@ -6,12 +6,12 @@ It is the tests' reference and the benchmarks' baseline.
 import numpy as np
 import torch
 
-from raysgl.detectors.network import Network
-from raysgl.detectors.stack import SMOOTHING, Job, Training, _draw
+from raysgl.training.network import Network
+from raysgl.training.plan import SMOOTHING, Job, Training, draw_start
 
 
 def train_plainly(job: Job, training: Training, device: str = "cpu") -> Network:
-    start, order = _draw(training, job.seed, *job.rows.shape)
+    start, order = draw_start(training, job.seed, *job.rows.shape)
     rows = torch.tensor(job.rows, device=device)
     targets = rows if job.targets is None else torch.tensor(job.targets, device=device)
     relative = np.ones(len(rows)) if job.weights is None else job.weights * len(rows)

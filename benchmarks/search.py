@@ -32,11 +32,12 @@ def tune_search(data: str, out: str) -> None:
 
     from benchmarks.plain_loop import train_plainly
     from raysgl.data.vectors import read_feature_file
-    from raysgl.detectors.network import sparsity, squared_norms
-    from raysgl.detectors.stack import Job, Training
     from raysgl.evaluation.protocol import Protocol
     from raysgl.evolution.search import LOG_LAMBDA
+    from raysgl.numerics import squared_norms
     from raysgl.options import Options
+    from raysgl.training.network import sparsity
+    from raysgl.training.plan import Job, Training
     from raysgl.workflows.search import judges_of
 
     def trial(config: dict[str, float], judges: list[Any]) -> dict[str, float]:

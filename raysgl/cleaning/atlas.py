@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raysgl.detectors.network import squared_norms
-from raysgl.detectors.scaling import Whitener, unit_rows
+from raysgl.detectors.scaling import Whitener
+from raysgl.numerics import squared_norms, unit_rows
 
 CORE = 0.7
 WHITENING_ROWS = 4000

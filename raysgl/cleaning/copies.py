@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from raysgl.data.dataset import Dataset
 from raysgl.data.images import SIGNATURE_SIDE
-from raysgl.detectors.scaling import EMBEDDING_WIDTH, lengths, unit_rows
+from raysgl.numerics import EMBEDDING_WIDTH, lengths, unit_rows
 
 TABLES, BITS, WINDOW = 16, 24, 6
 CORRELATION = 0.985  # of the tiny grey pictures

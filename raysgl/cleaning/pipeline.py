@@ -13,10 +13,10 @@ from raysgl.cleaning.atlas import Atlas
 from raysgl.cleaning.copies import find_copies
 from raysgl.cleaning.signals import ANCHORS, strangeness
 from raysgl.data.dataset import Dataset
-from raysgl.detectors.base import blocks
 from raysgl.detectors.registry import create
-from raysgl.detectors.scaling import EMBEDDING_WIDTH, shuffled, unit_rows
+from raysgl.detectors.scaling import shuffled
 from raysgl.evaluation.protocol import rng_for
+from raysgl.numerics import EMBEDDING_WIDTH, blocks, unit_rows
 from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.scoring import odds, store

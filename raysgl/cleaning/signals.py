@@ -11,11 +11,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from raysgl.cleaning.atlas import Atlas, core_rows
-from raysgl.detectors.base import FOLDS, blocks, learn_only
-from raysgl.detectors.kernels import gaussian_kernel
-from raysgl.detectors.network import squared_norms
+from raysgl.detectors.base import FOLDS, learn_only
 from raysgl.detectors.registry import create
-from raysgl.detectors.scaling import robust_spread
+from raysgl.numerics import blocks, gaussian_kernel, robust_spread, squared_norms
 from raysgl.scoring.odds import Scale
 
 ANCHORS = 1000  # of a larger category, this many images are learned from

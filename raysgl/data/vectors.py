@@ -14,8 +14,8 @@ from numpy.lib import format as npy
 
 from raysgl.data.dataset import SPLITS, Dataset, allocate, category_name
 from raysgl.data.images import SIGNATURE_SIZE
-from raysgl.detectors.scaling import EMBEDDING_WIDTH
 from raysgl.errors import RaysglError, check_format, redact
+from raysgl.numerics import EMBEDDING_WIDTH
 from raysgl.storage.files import open_bytes, reaching
 
 FORMAT = 1

@@ -5,12 +5,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils._param_validation import StrOptions
 
 from raysgl.detectors.autoencoder import AutoencoderBase, Rounds, SGLAutoencoder
-from raysgl.detectors.base import COUNT
-from raysgl.detectors.network import squared_norms
-from raysgl.detectors.stack import Job
+from raysgl.detectors.constraints import (
+    COUNT,
+    Constraints,
+    one_of,
+)
+from raysgl.numerics import squared_norms
+from raysgl.training.plan import Job
 
 
 def boost(errors: np.ndarray, weights: np.ndarray, error_scaling: str) -> tuple[float, np.ndarray]:
@@ -43,10 +46,10 @@ class ADAE(AutoencoderBase):
 
     coefficients_: np.ndarray
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **SGLAutoencoder._parameter_constraints,
-        "n_rounds": COUNT,
-        "error_scaling": [StrOptions({"minmax", "max"})],
+    _constraints: ClassVar[Constraints] = {
+        **SGLAutoencoder._constraints,
+        "n_rounds": [COUNT],
+        "error_scaling": [one_of("minmax", "max")],
     }
 
     def __init__(
@@ -68,11 +71,21 @@ class ADAE(AutoencoderBase):
         novelty: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.n_rounds, self.error_scaling = n_rounds, error_scaling
-        self.hidden, self.epochs, self.batch_size, self.learning_rate = hidden, epochs, batch_size, learning_rate
-        self.lam, self.mu, self.center, self.relu_output, self.device = lam, mu, center, relu_output, device
-        self.contamination, self.normalize = contamination, normalize
-        self.novelty, self.random_state = novelty, random_state
+        self.n_rounds = n_rounds
+        self.error_scaling = error_scaling
+        self.hidden = hidden
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.lam = lam
+        self.mu = mu
+        self.center = center
+        self.relu_output = relu_output
+        self.device = device
+        self.contamination = contamination
+        self.normalize = normalize
+        self.novelty = novelty
+        self.random_state = random_state
 
     def staged_score_samples(self, X: ArrayLike) -> Iterator[np.ndarray]:
         """The scores after each round. The last are `score_samples`.

@@ -1,16 +1,24 @@
 """The sparse-group-lasso autoencoder, and what its ensembles share with it."""
 
 from collections.abc import Generator, Sequence
-from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from raysgl.detectors.base import COUNT, POSITIVE, Detector
-from raysgl.detectors.network import Ensemble, Network, sparsity, squared_norms
-from raysgl.detectors.stack import Job, Training, resolve_device, train_stack
+from raysgl.detectors.base import Detector
+from raysgl.detectors.constraints import (
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    SHARE_OR_ENDS,
+    Constraints,
+)
+from raysgl.numerics import squared_norms
+from raysgl.training.ensemble import Ensemble
+from raysgl.training.network import Network, sparsity
+from raysgl.training.plan import Job, Training
+from raysgl.training.stack import resolve_device, train_stack
 
 if TYPE_CHECKING:
     import torch
@@ -32,23 +40,26 @@ class AutoencoderBase(Detector):
     ensemble_: Ensemble
     sparsity_: dict[str, float]
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Detector._parameter_constraints,
-        "hidden": COUNT,
-        "epochs": COUNT,
-        "batch_size": COUNT,
-        "learning_rate": [*POSITIVE, None],
-        "lam": [Interval(Real, 0, np.inf, closed="left")],
-        "mu": [Interval(Real, 0, 1, closed="both")],
+    _constraints: ClassVar[Constraints] = {
+        **Detector._constraints,
+        "hidden": [COUNT],
+        "epochs": [COUNT],
+        "batch_size": [COUNT],
+        "learning_rate": [POSITIVE, None],
+        "lam": [NON_NEGATIVE],
+        "mu": [SHARE_OR_ENDS],
         "device": [str],
     }
 
     def to_torch(self) -> "torch.nn.Module":
         """The pruned model as a module from feature rows to their strangeness, `-score_samples`."""
-        from raysgl.detectors.modules import to_module
-
         check_is_fitted(self, "offset_")
-        return to_module(self)
+        return self._module().eval()
+
+    def _module(self) -> "torch.nn.Module":
+        from raysgl.detectors.modules import PrunedEnsemble
+
+        return PrunedEnsemble(self.scaler_, self.ensemble_)
 
     def _rounds(self, rows: np.ndarray) -> Rounds:
         raise NotImplementedError
@@ -103,8 +114,8 @@ class SGLAutoencoder(AutoencoderBase):
     `Detector` describes the other parameters. After `fit`, `sparsity_` holds the shares of zeros.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **AutoencoderBase._parameter_constraints,
+    _constraints: ClassVar[Constraints] = {
+        **AutoencoderBase._constraints,
         "center": ["boolean"],
         "relu_output": ["boolean"],
     }
@@ -126,10 +137,19 @@ class SGLAutoencoder(AutoencoderBase):
         novelty: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.hidden, self.epochs, self.batch_size, self.learning_rate = hidden, epochs, batch_size, learning_rate
-        self.lam, self.mu, self.center, self.relu_output, self.device = lam, mu, center, relu_output, device
-        self.contamination, self.normalize = contamination, normalize
-        self.novelty, self.random_state = novelty, random_state
+        self.hidden = hidden
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.lam = lam
+        self.mu = mu
+        self.center = center
+        self.relu_output = relu_output
+        self.device = device
+        self.contamination = contamination
+        self.normalize = normalize
+        self.novelty = novelty
+        self.random_state = random_state
 
     def _rounds(self, rows: np.ndarray) -> Rounds:
         network = yield Job(rows=rows, lam=self.lam, mu=self.mu, seed=self.seed_)

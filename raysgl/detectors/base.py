@@ -1,7 +1,8 @@
 """What every detector shares: validation, scaling, and a threshold from rows that it did not train on."""
 
+import math
 from collections.abc import Sequence
-from numbers import Integral, Real
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -9,21 +10,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OutlierMixin, clone
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from raysgl.detectors import saving
+from raysgl.detectors.constraints import (
+    MINORITY,
+    Constraints,
+    check_parameters,
+    one_of,
+)
 from raysgl.detectors.scaling import Scaler
+from raysgl.numerics import blocks
 
 MIN_ROWS = 3
 FOLDS = 4
 ENOUGH_HELD_OUT = 400  # for a threshold; further folds are not trained
 MAX_PAIRWISE_ROWS = 5000  # methods that compare every pair of rows train on a sample of this size
-SCORING_BLOCK = 2048
 
-COUNT = [Interval(Integral, 1, None, closed="left")]
-POSITIVE = [Interval(Real, 0, np.inf, closed="neither")]
-SHARE = [Interval(Real, 0, 1, closed="neither")]
+
+_OWN_CLASSES: dict[str, type["Detector"]] = {}  # those that a saved file may name
 
 
 def _needs_novelty(wanted: bool) -> Any:
@@ -61,12 +67,17 @@ class Detector(OutlierMixin, BaseEstimator):
     held_out_scores_: np.ndarray
     offset_: float
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "contamination": [Interval(Real, 0, 0.5, closed="right")],
-        "normalize": ["boolean", StrOptions({"auto"})],
+    _constraints: ClassVar[Constraints] = {
+        "contamination": [MINORITY],
+        "normalize": ["boolean", one_of("auto")],
         "novelty": ["boolean"],
         "random_state": ["random_state"],
     }
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        if cls.__module__.startswith("raysgl.detectors."):
+            _OWN_CLASSES[cls.__name__] = cls
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn from rows that are mostly normal, and set the threshold. `y` is ignored."""
@@ -95,16 +106,12 @@ class Detector(OutlierMixin, BaseEstimator):
 
     def save(self, path: str | Path) -> None:
         """Write the fitted detector as one safetensors file, without pickle."""
-        from raysgl.detectors.saving import to_bytes
-
-        Path(path).write_bytes(to_bytes(self))
+        Path(path).write_bytes(saving.to_bytes(self))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a detector that `save` wrote."""
-        from raysgl.detectors.saving import from_bytes
-
-        detector = from_bytes(Path(path).read_bytes(), str(path))
+        detector = saving.from_bytes(Path(path).read_bytes(), str(path), _OWN_CLASSES)
         if not isinstance(detector, cls):
             raise TypeError(f"{path} holds a {type(detector).__name__}, not a {cls.__name__}.")
         return detector
@@ -146,10 +153,6 @@ class Detector(OutlierMixin, BaseEstimator):
         return self._strangeness(self.scaler_(rows))
 
 
-def blocks(rows: np.ndarray) -> list[np.ndarray]:
-    return [rows[start : start + SCORING_BLOCK] for start in range(0, len(rows), SCORING_BLOCK)]
-
-
 def learn_only(detector: Detector, datasets: Sequence[np.ndarray]) -> list[Detector]:
     """Copies of a detector with a whole-number seed, one trained on each dataset. They score, but have no threshold."""
     copies = [clone(detector) for _ in datasets]
@@ -159,26 +162,47 @@ def learn_only(detector: Detector, datasets: Sequence[np.ndarray]) -> list[Detec
     return copies
 
 
+@dataclass(frozen=True)
+class _Fold:
+    """Rows that are held out, by number, and the estimator that trains without them."""
+
+    held_out: np.ndarray
+    estimator: Detector
+
+
 def fit_together(detectors: Sequence[Detector], datasets: Sequence[ArrayLike]) -> None:
     """Fit detectors of one class, each on its own rows. Autoencoders and their folds share one stack."""
-    learners, lessons, checks = [], [], []
+    estimators, training_sets, validations = [], [], []
     for detector, X in zip(detectors, datasets, strict=True):
-        detector._validate_params()
+        check_parameters(detector, detector._constraints)
         rows = validate_data(detector, X, dtype=[np.float64, np.float32], ensure_min_samples=MIN_ROWS)
         detector.seed_ = int(check_random_state(detector.random_state).randint(2**31 - 1))
-        folds = np.array_split(np.random.default_rng(detector.seed_).permutation(len(rows)), min(FOLDS, len(rows)))
-        if detector.novelty:
-            folds = [fold[: 5 * ENOUGH_HELD_OUT] for fold in folds[: -(-ENOUGH_HELD_OUT // len(folds[0]))]]
-        twins = [clone(detector) for _ in folds]
-        for twin in twins:
-            twin.seed_ = detector.seed_
-        learners += [detector, *twins]
-        lessons += [rows, *(np.delete(rows, fold, axis=0) for fold in folds)]
-        checks.append((rows, folds, twins))
-    type(detectors[0])._learn_together(learners, lessons)
-    for detector, (rows, folds, twins) in zip(detectors, checks, strict=True):
-        scores = np.concatenate([twin._scores(rows[fold]) for twin, fold in zip(twins, folds, strict=True)])
-        if not np.isfinite(scores).all():
-            raise FloatingPointError("Training diverged. Lower learning_rate.")
-        detector.held_out_scores_ = scores[np.argsort(np.concatenate(folds))]
+        folds = _folds(detector, len(rows))
+        estimators += [detector, *(fold.estimator for fold in folds)]
+        training_sets += [rows, *(np.delete(rows, fold.held_out, axis=0) for fold in folds)]
+        validations.append((rows, folds))
+    type(detectors[0])._learn_together(estimators, training_sets)
+    for detector, (rows, folds) in zip(detectors, validations, strict=True):
+        detector.held_out_scores_ = _held_out_scores(rows, folds)
         detector.offset_ = detector._threshold()
+
+
+def _folds(detector: Detector, row_count: int) -> list[_Fold]:
+    order = np.random.default_rng(detector.seed_).permutation(row_count)
+    parts = np.array_split(order, min(FOLDS, row_count))
+    if detector.novelty:  # only a threshold is needed, not a score for every row
+        needed = math.ceil(ENOUGH_HELD_OUT / len(parts[0]))
+        parts = [part[: 5 * ENOUGH_HELD_OUT] for part in parts[:needed]]
+    folds = [_Fold(part, clone(detector)) for part in parts]
+    for fold in folds:
+        fold.estimator.seed_ = detector.seed_
+    return folds
+
+
+def _held_out_scores(rows: np.ndarray, folds: Sequence[_Fold]) -> np.ndarray:
+    """In the order of the rows."""
+    scores = np.concatenate([fold.estimator._scores(rows[fold.held_out]) for fold in folds])
+    if not np.isfinite(scores).all():
+        raise FloatingPointError("Training diverged. Lower learning_rate.")
+    numbers = np.concatenate([fold.held_out for fold in folds])
+    return scores[np.argsort(numbers)]

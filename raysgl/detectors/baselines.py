@@ -7,16 +7,13 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import LocalOutlierFactor
 
-from raysgl.detectors.base import COUNT, Detector
-from raysgl.detectors.network import squared_norms
+from raysgl.detectors.base import Detector
+from raysgl.detectors.constraints import (
+    COUNT,
+    Constraints,
+)
 from raysgl.detectors.scaling import Whitener
-
-
-def nearest_distances(rows: np.ndarray, references: np.ndarray, k: int) -> np.ndarray:
-    """Each row's squared distances to its k nearest references, in no order."""
-    k = min(k, len(references))
-    partial = np.partition(squared_norms(references) - 2 * (rows @ references.T), k - 1, axis=1)[:, :k]
-    return np.maximum(partial + squared_norms(rows)[:, None], 0)
+from raysgl.numerics import nearest_distances, squared_norms
 
 
 class _Plain(Detector):
@@ -28,8 +25,10 @@ class _Plain(Detector):
         novelty: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.contamination, self.normalize = contamination, normalize
-        self.novelty, self.random_state = novelty, random_state
+        self.contamination = contamination
+        self.normalize = normalize
+        self.novelty = novelty
+        self.random_state = random_state
 
 
 class Mahalanobis(_Plain):
@@ -67,9 +66,9 @@ class IForest(_KeepsRows, _Plain):
 
 
 class _Neighbours(_KeepsRows):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Detector._parameter_constraints,
-        "n_neighbors": [*COUNT, None],
+    _constraints: ClassVar[Constraints] = {
+        **Detector._constraints,
+        "n_neighbors": [COUNT, None],
     }
 
     def __init__(
@@ -81,8 +80,11 @@ class _Neighbours(_KeepsRows):
         novelty: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.n_neighbors, self.contamination, self.normalize = n_neighbors, contamination, normalize
-        self.novelty, self.random_state = novelty, random_state
+        self.n_neighbors = n_neighbors
+        self.contamination = contamination
+        self.normalize = normalize
+        self.novelty = novelty
+        self.random_state = random_state
 
 
 class KNN(_Neighbours):
@@ -90,10 +92,10 @@ class KNN(_Neighbours):
 
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
         distances = np.sort(nearest_distances(rows, self.rows_, (self.n_neighbors or 2) + 1), axis=1)
-        is_itself = (
-            distances[:, :1] <= 20 * np.finfo(rows.dtype).eps * squared_norms(rows)[:, None]
-        )  # not its own neighbour
-        return np.sqrt(np.where(is_itself, distances[:, 1:], distances[:, :-1])).mean(axis=1)
+        rounding = 20 * np.finfo(rows.dtype).eps * squared_norms(rows)[:, None]
+        is_itself = distances[:, :1] <= rounding  # a training row is not its own neighbour
+        neighbours = np.where(is_itself, distances[:, 1:], distances[:, :-1])
+        return np.sqrt(neighbours).mean(axis=1)
 
 
 class LOF(_Neighbours):

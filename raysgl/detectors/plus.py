@@ -1,27 +1,32 @@
 """ADAE+: sparse autoencoders boosted on the residual, with a score made for embeddings."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils._param_validation import StrOptions
 
+from raysgl.detectors import blend
 from raysgl.detectors.autoencoder import AutoencoderBase, Rounds
-from raysgl.detectors.base import COUNT, MIN_ROWS, blocks
-from raysgl.detectors.baselines import nearest_distances
-from raysgl.detectors.scaling import Scaler, Whitener, lengths, robust_spread
-from raysgl.detectors.stack import Job
+from raysgl.detectors.base import MIN_ROWS
+from raysgl.detectors.blend import FLOOR
+from raysgl.detectors.constraints import (
+    COUNT,
+    Constraints,
+    one_of,
+)
+from raysgl.detectors.scaling import Scaler, Whitener
+from raysgl.numerics import blocks, lengths, nearest_distances, robust_spread
+from raysgl.training.plan import Job
+
+if TYPE_CHECKING:
+    import torch
 
 STEP = 0.3  # the share of each round's fit that is taken off the residual
 TRUST = 0.7  # the share of the reconstruction that is subtracted: the rest keeps distance within the hidden space
 SCREEN = 2.0  # robust deviations
 PENALTY = 0.4  # of λ: a residual is a weaker signal than the rows that λ was chosen on
-NEIGHBOURS = 10
 REFERENCES = 500
-# The score is a weighted sum of logarithms: absolute error, whitened error, distance to neighbours, row length.
-BLEND = (2.0, 0.6, 1.2, -1.1)
-FLOOR = 1e-6
 
 
 def typical_rows(rows: np.ndarray, references: np.ndarray) -> np.ndarray:
@@ -58,10 +63,10 @@ class ADAEPlus(AutoencoderBase):
     references_: np.ndarray
     log_lengths_: np.ndarray  # the lowest, the usual and the highest that count
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **AutoencoderBase._parameter_constraints,
-        "n_rounds": COUNT,
-        "contamination": [*AutoencoderBase._parameter_constraints["contamination"], StrOptions({"auto"})],
+    _constraints: ClassVar[Constraints] = {
+        **AutoencoderBase._constraints,
+        "n_rounds": [COUNT],
+        "contamination": [*AutoencoderBase._constraints["contamination"], one_of("auto")],
     }
 
     def __init__(
@@ -80,10 +85,18 @@ class ADAEPlus(AutoencoderBase):
         novelty: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.n_rounds, self.lam, self.mu, self.device = n_rounds, lam, mu, device
-        self.hidden, self.epochs, self.batch_size, self.learning_rate = hidden, epochs, batch_size, learning_rate
-        self.contamination, self.normalize = contamination, normalize
-        self.novelty, self.random_state = novelty, random_state
+        self.n_rounds = n_rounds
+        self.lam = lam
+        self.mu = mu
+        self.device = device
+        self.hidden = hidden
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.contamination = contamination
+        self.normalize = normalize
+        self.novelty = novelty
+        self.random_state = random_state
 
     def staged_score_samples(self, X: ArrayLike) -> Iterator[np.ndarray]:
         """The scores with the reconstruction of the first 1, 2, … rounds. The last are `score_samples`."""
@@ -136,10 +149,24 @@ class ADAEPlus(AutoencoderBase):
         return self._error(scaled - self.ensemble_.reconstruct(scaled)) + self._context(rows, scaled)
 
     def _error(self, residual: np.ndarray) -> np.ndarray:
-        absolute, whitened = np.abs(residual) @ self.feature_weights_, self.whitener_.distances(residual)
-        return BLEND[0] * np.log(absolute + FLOOR) + BLEND[1] * np.log(whitened + FLOOR)
+        absolute = np.log(np.abs(residual) @ self.feature_weights_ + FLOOR)
+        whitened = np.log(self.whitener_.distances(residual) + FLOOR)
+        return blend.ABSOLUTE_ERROR * absolute + blend.WHITENED_ERROR * whitened
 
     def _context(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        near = nearest_distances(scaled, self.references_, NEIGHBOURS).mean(axis=1)
+        distance = nearest_distances(scaled, self.references_, blend.NEIGHBOURS).mean(axis=1)
         low, usual, high = self.log_lengths_
-        return BLEND[2] * np.log(near + FLOOR) + BLEND[3] * (np.log(lengths(raw) + FLOOR).clip(low, high) - usual)
+        length = np.log(lengths(raw) + FLOOR).clip(low, high) - usual
+        return blend.NEIGHBOUR_DISTANCE * np.log(distance + FLOOR) + blend.ROW_LENGTH * length
+
+    def _module(self) -> "torch.nn.Module":
+        from raysgl.detectors.modules import PrunedPlus
+
+        return PrunedPlus(
+            self.scaler_,
+            self.ensemble_,
+            feature_weights=self.feature_weights_,
+            directions=self.whitener_.directions,
+            references=self.references_,
+            log_lengths=self.log_lengths_,
+        )

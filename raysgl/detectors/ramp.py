@@ -5,8 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from raysgl.detectors.base import SHARE
-from raysgl.detectors.kernels import KernelDetector, solve_hinge
+from raysgl.detectors.constraints import (
+    SHARE,
+    Constraints,
+)
+from raysgl.detectors.gaussian import KernelDetector, solve_hinge
 
 MAX_PASSES = 30
 Solution = tuple[np.ndarray, float, np.ndarray]
@@ -61,10 +64,10 @@ class RampOCSVM(KernelDetector):
 
     saturated_: np.ndarray
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **KernelDetector._parameter_constraints,
-        "nu": SHARE,
-        "r": [*SHARE, None],
+    _constraints: ClassVar[Constraints] = {
+        **KernelDetector._constraints,
+        "nu": [SHARE],
+        "r": [SHARE, None],
     }
 
     def __init__(
@@ -78,8 +81,13 @@ class RampOCSVM(KernelDetector):
         novelty: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.nu, self.r, self.width, self.contamination = nu, r, width, contamination
-        self.normalize, self.novelty, self.random_state = normalize, novelty, random_state
+        self.nu = nu
+        self.r = r
+        self.width = width
+        self.contamination = contamination
+        self.normalize = normalize
+        self.novelty = novelty
+        self.random_state = random_state
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         alpha, rho, saturated = solve_ramp(kernel, self.nu, self.r)
@@ -109,9 +117,9 @@ class ROCSVM(KernelDetector):
     removed_: np.ndarray
     saturated_: np.ndarray
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **RampOCSVM._parameter_constraints,
-        "ramp_nu": [*SHARE, None],
+    _constraints: ClassVar[Constraints] = {
+        **RampOCSVM._constraints,
+        "ramp_nu": [SHARE, None],
     }
 
     def __init__(
@@ -126,8 +134,14 @@ class ROCSVM(KernelDetector):
         novelty: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.contamination, self.ramp_nu, self.r, self.nu, self.width = contamination, ramp_nu, r, nu, width
-        self.normalize, self.novelty, self.random_state = normalize, novelty, random_state
+        self.contamination = contamination
+        self.ramp_nu = ramp_nu
+        self.r = r
+        self.nu = nu
+        self.width = width
+        self.normalize = normalize
+        self.novelty = novelty
+        self.random_state = random_state
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         removed, saturated = screen(kernel, self.contamination, self.ramp_nu, self.r)

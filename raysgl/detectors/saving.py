@@ -1,28 +1,29 @@
 """A fitted detector as one safetensors file: arrays as tensors, and the rest as JSON in its header.
 
-Only classes named in this package can be built from a file, so opening one runs no code.
+Only the classes that the caller lists can be built from a file, so opening one runs no code.
 """
 
 import dataclasses
 import json
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from raysgl.detectors.base import Detector
-from raysgl.detectors.network import Ensemble
-from raysgl.detectors.registry import CLASSES
 from raysgl.detectors.scaling import Scaler, Whitener
 from raysgl.errors import RaysglError, check_format, describe
+from raysgl.training.ensemble import Ensemble
 
 FORMAT = 1
+Estimator = TypeVar("Estimator", bound=BaseEstimator)
 _PARTS = {cls.__name__: cls for cls in (Ensemble, Scaler, Whitener)}
 
 
-def to_bytes(detector: Detector) -> bytes:
+def to_bytes(detector: BaseEstimator) -> bytes:
     check_is_fitted(detector, "offset_")
     tensors: dict[str, np.ndarray] = {}
     parameters = detector.get_params()
@@ -38,13 +39,12 @@ def to_bytes(detector: Detector) -> bytes:
     return safetensors.numpy.save(tensors, metadata={"raysgl": json.dumps(header)})
 
 
-def from_bytes(data: bytes, name: str) -> Detector:
+def from_bytes(data: bytes, name: str, classes: Mapping[str, type[Estimator]]) -> Estimator:
     try:
         tensors = safetensors.numpy.load(data)
-        # safetensors reads metadata only from a path. It is in the JSON that follows the 8-byte length.
-        header = json.loads(json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]["raysgl"])
+        header = json.loads(_metadata(data)["raysgl"])
         check_format(f"The model {name}", header.get("format"), FORMAT)
-        detector = CLASSES[header["class"]](**header["parameters"])
+        detector = classes[header["class"]](**header["parameters"])
         for attribute, value in header["state"].items():
             if attribute.endswith("_") and not attribute.startswith("_"):
                 setattr(detector, attribute, _decode(value, tensors))
@@ -52,6 +52,12 @@ def from_bytes(data: bytes, name: str) -> Detector:
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise RaysglError(f"{name} is not a whole raysgl model ({describe(error)}). Train it again.") from error
     return detector
+
+
+def _metadata(data: bytes) -> dict[str, str]:
+    """safetensors reads metadata only from a path. It is in the JSON that follows the 8-byte length."""
+    length = int.from_bytes(data[:8], "little")
+    return json.loads(data[8 : 8 + length])["__metadata__"]
 
 
 def _encode(name: str, value: Any, tensors: dict[str, np.ndarray]) -> Any:

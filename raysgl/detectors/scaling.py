@@ -1,21 +1,11 @@
 """Input scaling and whitening, learned from training rows."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from raysgl.detectors.network import squared_norms
-
-EMBEDDING_WIDTH = 32  # from here on, `normalize="auto"` takes rows for embeddings, whose direction is what counts
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Rows scaled to length 1. All-zero rows stay zero."""
-    return rows / np.maximum(lengths(rows), 1e-30).astype(rows.dtype)[:, None]
-
-
-def lengths(rows: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+from raysgl.numerics import EMBEDDING_WIDTH, lengths, squared_norms, unit_rows
 
 
 @dataclass
@@ -67,11 +57,7 @@ class Whitener:
         return np.maximum(squared_norms(rows) - squared_norms(rows @ self.directions), 0)
 
 
-def robust_spread(values: np.ndarray) -> float:
-    """The median absolute deviation, scaled to a normal distribution's standard deviation."""
-    return float(1.4826 * np.median(np.abs(values - np.median(values))))
-
-
 def shuffled(rows: np.ndarray) -> np.ndarray:
     """Stand-ins for unrelated images: up to 100 of the rows, each with its features in random order."""
-    return np.random.default_rng(0).permuted(rows[:: -(-len(rows) // 100)], axis=1)
+    step = math.ceil(len(rows) / 100)
+    return np.random.default_rng(0).permuted(rows[::step], axis=1)

@@ -6,14 +6,18 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.linalg import solve
 
-from raysgl.detectors.base import POSITIVE, SHARE
-from raysgl.detectors.kernels import KernelDetector, solve_hinge
+from raysgl.detectors.constraints import (
+    POSITIVE,
+    SHARE,
+    Constraints,
+)
+from raysgl.detectors.gaussian import KernelDetector, solve_hinge
 
 
 class OCSVM(KernelDetector):
     """Schölkopf's one-class SVM, on the same kernel as ROCSVM. `nu` bounds the share of rows outside."""
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {**KernelDetector._parameter_constraints, "nu": SHARE}
+    _constraints: ClassVar[Constraints] = {**KernelDetector._constraints, "nu": [SHARE]}
 
     def __init__(
         self,
@@ -25,8 +29,12 @@ class OCSVM(KernelDetector):
         novelty: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.nu, self.width, self.contamination = nu, width, contamination
-        self.normalize, self.novelty, self.random_state = normalize, novelty, random_state
+        self.nu = nu
+        self.width = width
+        self.contamination = contamination
+        self.normalize = normalize
+        self.novelty = novelty
+        self.random_state = random_state
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         return solve_hinge(kernel, self.nu)
@@ -73,9 +81,9 @@ class LeastSquares(KernelDetector):
     It is a ridge regression of the constant 1 on kernels at up to 500 training rows. `ridge` is its penalty.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **KernelDetector._parameter_constraints,
-        "ridge": POSITIVE,
+    _constraints: ClassVar[Constraints] = {
+        **KernelDetector._constraints,
+        "ridge": [POSITIVE],
     }
 
     def __init__(
@@ -88,8 +96,12 @@ class LeastSquares(KernelDetector):
         novelty: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.ridge, self.width, self.contamination = ridge, width, contamination
-        self.normalize, self.novelty, self.random_state = normalize, novelty, random_state
+        self.ridge = ridge
+        self.width = width
+        self.contamination = contamination
+        self.normalize = normalize
+        self.novelty = novelty
+        self.random_state = random_state
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         centres = self._sample(kernel, 500)

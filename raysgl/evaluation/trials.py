@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from raysgl.detectors.base import SCORING_BLOCK, Detector, fit_together
+from raysgl.detectors.base import Detector, fit_together
 from raysgl.detectors.registry import METHODS, create
 from raysgl.evaluation import metrics
 from raysgl.evaluation.protocol import rng_for
+from raysgl.numerics import BLOCK_ROWS
 from raysgl.options import Options
 from raysgl.scoring.store import REFERENCE_ROWS, Packed, pack
 from raysgl.work import Failure, attempt
@@ -95,7 +96,7 @@ def _test(detector: Detector, category: Category, outliers: np.ndarray, ratio: f
     if hasattr(detector, "staged_score_samples"):
         rng = rng_for(seed, category.name, "rounds")
         samples = [
-            rows if len(rows) <= SCORING_BLOCK else rng.choice(rows, SCORING_BLOCK, replace=False)
+            rows if len(rows) <= BLOCK_ROWS else rng.choice(rows, BLOCK_ROWS, replace=False)
             for rows in (category.test, outliers)
         ]
         stages = zip(*map(detector.staged_score_samples, samples), strict=True)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raysgl.detectors.network import sparsity, squared_norms
 from raysgl.detectors.scaling import Scaler
-from raysgl.detectors.stack import Job, Training, train_stack
+from raysgl.numerics import squared_norms
+from raysgl.training.network import sparsity
+from raysgl.training.plan import Job, Training
+from raysgl.training.stack import train_stack
 
 HELD_OUT = 0.2
 MAX_ROWS = 1000  # of a larger category, a sample judges

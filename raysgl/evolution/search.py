@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from raysgl.detectors.stack import Training
 from raysgl.errors import RaysglError
 from raysgl.evolution.front import front_of, hypervolume, knee_of
 from raysgl.evolution.nsga import Nsga2
@@ -14,6 +13,7 @@ from raysgl.evolution.objectives import MEASURES, Judge, measure
 from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.storage.run import RunFolder
+from raysgl.training.plan import Training
 from raysgl.work import Pool, Shared, Task, result
 
 LOG_LAMBDA = {"held-out": (-2.5, 1.0), "paper": (-2.0, 2.0)}

@@ -12,7 +12,7 @@ from typing import Any
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from raysgl.detectors.stack import resolve_device
+from raysgl.training.stack import resolve_device
 from raysgl.work import Shared, Task, attempt
 
 

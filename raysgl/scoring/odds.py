@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from raysgl.detectors.scaling import robust_spread
+from raysgl.numerics import robust_spread
 
 # By what gave the scores, and by what d was measured on: other categories' images or, alone, shuffled features.
 COEFFICIENTS = {

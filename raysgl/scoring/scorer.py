@@ -14,10 +14,10 @@ from raysgl.data.dataset import category_name
 from raysgl.data.embedding import CPU_BATCH, embed_squares
 from raysgl.detectors.autoencoder import AutoencoderBase
 from raysgl.detectors.base import Detector
-from raysgl.detectors.network import squared_norms
+from raysgl.detectors.registry import CLASSES
 from raysgl.detectors.saving import from_bytes
-from raysgl.detectors.scaling import unit_rows
 from raysgl.errors import RaysglError, unknown
+from raysgl.numerics import squared_norms, unit_rows
 from raysgl.scoring import store
 from raysgl.scoring.odds import Scale, probability
 from raysgl.storage.run import INDEX, RunFolder
@@ -54,13 +54,11 @@ class CategoryModel:
 
     def to_torch(self) -> "torch.nn.Module":
         """The pruned model, from features to `score`."""
-        from raysgl.detectors.modules import to_module
-
         if not isinstance(self.detector, AutoencoderBase):
             raise RaysglError(
                 f"{type(self.detector).__name__} is not a network. Load the method adae-plus or adae-sgl."
             )
-        return to_module(self.detector, self._scale.centre, self._scale.spread)
+        return self.detector.to_torch().standardised(self._scale.centre, self._scale.spread)
 
     def _probability(self, score: np.ndarray) -> np.ndarray:
         return probability(self._scale.evidence(score), PRIOR)
@@ -88,7 +86,7 @@ class Models(Mapping[str, CategoryModel]):
         name = category_name(category)
         if name not in self._loaded:
             entry = self._entries[name]
-            detector = from_bytes(self._run.read(f"models/{entry['file']}"), entry["file"])
+            detector = from_bytes(self._run.read(f"models/{entry['file']}"), entry["file"], CLASSES)
             self._loaded[name] = CategoryModel(self, name, detector, Scale(**entry["scale"]))
         return self._loaded[name]
 

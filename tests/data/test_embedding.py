@@ -10,7 +10,7 @@ import torch
 import raysgl
 from raysgl.data import backbones, dataset, embedding, images
 from raysgl.data.sources import open_data
-from raysgl.detectors.scaling import unit_rows
+from raysgl.numerics import unit_rows
 from tests.helpers import contents, photo_folder, picture, save
 
 

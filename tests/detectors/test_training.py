@@ -9,11 +9,13 @@ from hypothesis.extra.numpy import arrays
 
 import raysgl
 from benchmarks.plain_loop import train_plainly
-from raysgl.detectors import batched, kernel
 from raysgl.detectors.adae import boost
-from raysgl.detectors.network import Ensemble, Network, sparsity
 from raysgl.detectors.scaling import Scaler
-from raysgl.detectors.stack import Job, Training, train_stack
+from raysgl.training import numba_engine, torch_engine
+from raysgl.training.ensemble import Ensemble
+from raysgl.training.network import Network, sparsity
+from raysgl.training.plan import Job, Training
+from raysgl.training.stack import train_stack
 from tests.helpers import blobs, imported_by
 
 ENGINES = [
@@ -52,14 +54,14 @@ def test_a_network_does_not_depend_on_its_stack():
 
 
 def test_a_stack_that_runs_out_of_memory_is_split(monkeypatch):
-    whole, run = train_stack(mixed_jobs(), Training(epochs=2), compiled=False), batched._Stack.run
+    whole, run = train_stack(mixed_jobs(), Training(epochs=2), compiled=False), torch_engine._Stack.run
 
     def small_device(stack):
         if len(stack.group) > 1:
             raise torch.OutOfMemoryError
         return run(stack)
 
-    monkeypatch.setattr(batched._Stack, "run", small_device)
+    monkeypatch.setattr(torch_engine._Stack, "run", small_device)
     for one, other in zip(whole, train_stack(mixed_jobs(), Training(epochs=2), compiled=False), strict=True):
         np.testing.assert_allclose(one.decoder, other.decoder, atol=1e-4)
 
@@ -71,16 +73,16 @@ def test_training_needs_no_compiler_on_the_machine_and_no_cluster_library():
 
 def test_proximal_step_by_hand():
     weights = torch.tensor([[[3.0, -4.0], [0.3, 0.4]]])
-    batched.proximal(weights, torch.tensor(0.5), torch.tensor(2.0), torch.tensor(1.0), dim=2)
+    torch_engine.proximal(weights, torch.tensor(0.5), torch.tensor(2.0), torch.tensor(1.0), dim=2)
     np.testing.assert_allclose(weights[0], [[3 * 0.8 - 0.5, -4 * 0.8 + 0.5], [0, 0]], rtol=1e-6)
 
 
 @given(arrays(np.float32, 7, elements=st.floats(-5, 5, width=32)), st.floats(0, 3), st.floats(0, 3))
 def test_proximal_steps_agree_and_only_shrink(before, group, lasso):
     stacked, compiled = torch.tensor(before)[None, None], before.copy()
-    batched.proximal(stacked, torch.tensor(1.0), torch.tensor(group), torch.tensor(lasso), dim=2)
+    torch_engine.proximal(stacked, torch.tensor(1.0), torch.tensor(group), torch.tensor(lasso), dim=2)
     pull = np.full(7, group / max(float(np.linalg.norm(before)), 1e-15), np.float32)
-    kernel._shrink(compiled, np.ones(7, np.float32), pull, np.float32(lasso))
+    numba_engine._shrink(compiled, np.ones(7, np.float32), pull, np.float32(lasso))
     np.testing.assert_allclose(stacked[0, 0], compiled, atol=1e-5)
     assert (np.abs(compiled) <= np.abs(before)).all()
     assert (compiled * before >= 0).all()

@@ -1,4 +1,4 @@
-"""A trained one-hidden-layer autoencoder, and ensembles of them in pruned form."""
+"""Trained autoencoders, summed and pruned."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,45 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-
-@dataclass
-class Network:
-    """One autoencoder as the trainer leaves it. Both matrices have a row per hidden unit."""
-
-    encoder: np.ndarray
-    hidden_bias: np.ndarray
-    decoder: np.ndarray
-    output_bias: np.ndarray
-    relu_output: bool = False
-
-    def reconstruct(self, rows: np.ndarray) -> np.ndarray:
-        output = np.maximum(rows @ self.encoder.T + self.hidden_bias, 0) @ self.decoder + self.output_bias
-        return np.maximum(output, 0) if self.relu_output else output
-
-    def errors(self, rows: np.ndarray) -> np.ndarray:
-        return squared_norms(self.reconstruct(rows) - rows)
-
-    def penalty(self, mu: float) -> float:
-        """Ω of Eq. 7. A group is one neuron's outgoing weights."""
-        groups = np.linalg.norm(self.encoder, axis=0).sum() + np.linalg.norm(self.decoder, axis=1).sum()
-        return float(mu * groups + (1 - mu) * (np.abs(self.encoder).sum() + np.abs(self.decoder).sum()))
-
-
-def squared_norms(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", rows, rows)
-
-
-def sparsity(networks: Sequence[Network]) -> dict[str, float]:
-    """The shares of zero weights and of zeroed groups; the groups also as inputs and hidden units apart."""
-    inputs = np.concatenate([~net.encoder.any(axis=0) for net in networks])
-    hidden = np.concatenate([~net.decoder.any(axis=1) for net in networks])
-    used = sum(np.count_nonzero(net.encoder) + np.count_nonzero(net.decoder) for net in networks)
-    return {
-        "neuron_sparsity": float(np.concatenate([inputs, hidden]).mean()),
-        "weight_sparsity": float(1 - used / sum(2 * net.encoder.size for net in networks)),
-        "input_sparsity": float(inputs.mean()),
-        "hidden_sparsity": float(hidden.mean()),
-    }
+from raysgl.training.network import Network
 
 
 @dataclass
@@ -104,6 +66,8 @@ class Ensemble:
             yield self.coefficients[t] * (np.maximum(output, 0) if self.relu_output else output)
 
     def _hidden(self, rows: np.ndarray) -> np.ndarray:
-        hidden = (rows if len(self.inputs) == rows.shape[1] else rows.take(self.inputs, axis=1)) @ self.encoder.T
+        reads_all = len(self.inputs) == rows.shape[1]
+        inputs = rows if reads_all else rows.take(self.inputs, axis=1)
+        hidden = inputs @ self.encoder.T
         hidden += self.hidden_bias
         return np.maximum(hidden, 0, out=hidden)

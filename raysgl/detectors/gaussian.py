@@ -1,23 +1,13 @@
-"""What the kernel detectors share: the Gaussian kernel, libsvm, and scoring by a weighted sum of kernels."""
+"""What the kernel detectors share: libsvm, and scoring by a weighted sum of Gaussian kernels."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.svm import OneClassSVM
-from sklearn.utils._param_validation import StrOptions
 
-from raysgl.detectors.base import POSITIVE, Detector
-from raysgl.detectors.network import squared_norms
-
-
-def gaussian_kernel(a: np.ndarray, b: np.ndarray, width: float) -> np.ndarray:
-    """exp(−‖a − b‖²/width) for every pair of rows."""
-    exponent = a @ b.T
-    exponent *= 2
-    exponent -= squared_norms(a)[:, None]
-    exponent -= squared_norms(b)
-    exponent /= width
-    return np.exp(exponent, out=exponent)
+from raysgl.detectors.base import Detector
+from raysgl.detectors.constraints import POSITIVE, Constraints, one_of
+from raysgl.numerics import gaussian_kernel
 
 
 def solve_hinge(
@@ -50,9 +40,9 @@ class KernelDetector(Detector):
     dual_coef_: np.ndarray
     rho_: float
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Detector._parameter_constraints,
-        "width": [*POSITIVE, StrOptions({"auto"})],
+    _constraints: ClassVar[Constraints] = {
+        **Detector._constraints,
+        "width": [POSITIVE, one_of("auto")],
     }
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:

@@ -10,10 +10,10 @@ from collections.abc import Iterable
 import numba
 import numpy as np
 
-from raysgl.detectors import simd
-from raysgl.detectors.network import Network
-from raysgl.detectors.simd import STRIP
-from raysgl.detectors.stack import SMOOTHING, Plan, Training
+from raysgl.training import simd
+from raysgl.training.network import Network
+from raysgl.training.plan import SMOOTHING, Plan, Training
+from raysgl.training.simd import STRIP
 
 TILE = 4
 COLUMNS = 4 if simd.WIDE else 2  # of a tile of dot products, whose sums must fit in the registers

@@ -1,17 +1,11 @@
-"""The one training path: many sparse-group-lasso autoencoders at once, by Ada-PGD.
+"""What is computed, whichever engine does it: initial weights, batch order and row weights."""
 
-`train_stack` fixes what is computed: initial weights, batch order and row weights. An engine does the
-steps: `kernel` (compiled, CPU) or `batched` (torch, CPU or CUDA). On the compiled engine a network's
-arithmetic does not depend on what else is in the stack, or on any thread count.
-"""
-
-import functools
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from raysgl.detectors.network import Network
+from raysgl.training.network import Network
 
 SMOOTHING = 1e-8  # Algorithm 2's Δ
 
@@ -53,37 +47,12 @@ class Plan:
     batch_weights: np.ndarray
 
 
-def train_stack(
-    jobs: Sequence[Job], training: Training, *, device: str = "cpu", compiled: bool = True
-) -> list[Network]:
-    """Train one network for each job. All rows are float32, C-ordered and equally wide.
-
-    `compiled=False` runs the CUDA engine's code on the CPU.
-    """
-    draw = functools.cache(functools.partial(_draw, training))
-    plans = (_plan(job, *draw(job.seed, *job.rows.shape)) for job in jobs)
-    if device == "cpu" and compiled:
-        from raysgl.detectors import kernel
-
-        return kernel.train(plans, training)
-    from raysgl.detectors import batched
-
-    return batched.train(list(plans), training, device)
-
-
-def resolve_device(device: str) -> str:
-    if device != "auto":
-        return device
-    import torch
-
-    return "cuda" if torch.cuda.is_available() else "cpu"
-
-
-def _draw(training: Training, seed: int, n: int, width: int) -> tuple[Network, np.ndarray]:
+def draw_start(training: Training, seed: int, row_count: int, width: int) -> tuple[Network, np.ndarray]:
     """The initial weights, and every step's row numbers with -1 as padding."""
     rng = np.random.default_rng(seed)
     # A small decoder that mirrors the encoder: a large random one makes the first steps kill the hidden units.
-    encoder = (rng.random((training.hidden, width), dtype=np.float32) * 2 - 1) / np.float32(width**0.5)
+    uniform = rng.random((training.hidden, width), dtype=np.float32) * 2 - 1
+    encoder = uniform / np.float32(width**0.5)
     start = Network(
         encoder=encoder,
         hidden_bias=np.zeros(training.hidden, np.float32),
@@ -91,13 +60,15 @@ def _draw(training: Training, seed: int, n: int, width: int) -> tuple[Network, n
         output_bias=np.zeros(width, np.float32),
         relu_output=training.relu_output,
     )
-    size = min(training.batch_size, n)
-    order = np.full((training.epochs, -(-n // size) * size), -1, np.int32)
-    order[:, :n] = rng.permuted(np.tile(np.arange(n, dtype=np.int32), (training.epochs, 1)), axis=1)
-    return start, order.reshape(-1, size)
+    batch_size = min(training.batch_size, row_count)
+    steps_per_epoch = math.ceil(row_count / batch_size)
+    epochs = np.tile(np.arange(row_count, dtype=np.int32), (training.epochs, 1))
+    order = np.full((training.epochs, steps_per_epoch * batch_size), -1, np.int32)
+    order[:, :row_count] = rng.permuted(epochs, axis=1)
+    return start, order.reshape(-1, batch_size)
 
 
-def _plan(job: Job, start: Network, order: np.ndarray) -> Plan:
+def make_plan(job: Job, start: Network, order: np.ndarray) -> Plan:
     real = order >= 0
     weights = real / real.sum(axis=1, keepdims=True)
     if job.weights is not None:

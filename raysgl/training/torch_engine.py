@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from raysgl.detectors.network import Network
-from raysgl.detectors.stack import SMOOTHING, Plan, Training
+from raysgl.training.network import Network
+from raysgl.training.plan import SMOOTHING, Plan, Training
 
 
 def train(plans: Sequence[Plan], training: Training, device: str) -> list[Network]:
@@ -39,13 +39,14 @@ class _Stack:
 
         self.relu_output, self.device = training.relu_output, device
         # Jobs that share their rows, as a generation's candidates do, share them on the device too.
-        sources = [(plan.job.rows, plan.job.rows if plan.job.targets is None else plan.job.targets) for plan in plans]
-        blocks = {id(block): block for pair in sources for block in pair}
-        offsets = dict(zip(blocks, np.cumsum([0, *map(len, blocks.values())]), strict=False))
-        self.data = tensor(np.concatenate(list(blocks.values())))
-        self.row_offset, self.target_offset = (
-            tensor([[offsets[id(pair[side])]] for pair in sources]) for side in (0, 1)
-        )
+        inputs = [plan.job.rows for plan in plans]
+        targets = [plan.job.rows if plan.job.targets is None else plan.job.targets for plan in plans]
+        matrices = {id(matrix): matrix for matrix in inputs + targets}
+        starts = np.cumsum([0, *map(len, matrices.values())])
+        start_of = dict(zip(matrices, starts, strict=False))
+        self.data = tensor(np.concatenate(list(matrices.values())))
+        self.row_offset = tensor([[start_of[id(matrix)]] for matrix in inputs])
+        self.target_offset = tensor([[start_of[id(matrix)]] for matrix in targets])
 
         # A job with fewer rows ends early: its rate is zero from then on.
         steps, size = np.max([plan.batches.shape for plan in plans], axis=0)

@@ -1,0 +1,48 @@
+"""Small array operations that every layer uses."""
+
+import numpy as np
+
+BLOCK_ROWS = 2048  # scored at a time, so that a matrix of distances stays small
+EMBEDDING_WIDTH = 32  # from this many features on, rows are taken for embeddings, whose direction is what counts
+
+
+def squared_norms(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows scaled to length 1. All-zero rows stay zero."""
+    divisors = np.maximum(lengths(rows), 1e-30).astype(rows.dtype)
+    return rows / divisors[:, None]
+
+
+def blocks(rows: np.ndarray, size: int = BLOCK_ROWS) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def robust_spread(values: np.ndarray) -> float:
+    """The median absolute deviation, scaled to a normal distribution's standard deviation."""
+    deviations = np.abs(values - np.median(values))
+    return float(1.4826 * np.median(deviations))
+
+
+def nearest_distances(rows: np.ndarray, references: np.ndarray, k: int) -> np.ndarray:
+    """Each row's squared distances to its k nearest references, in no order."""
+    k = min(k, len(references))
+    without_own_norm = squared_norms(references) - 2 * (rows @ references.T)
+    nearest = np.partition(without_own_norm, k - 1, axis=1)[:, :k]
+    return np.maximum(nearest + squared_norms(rows)[:, None], 0)
+
+
+def gaussian_kernel(a: np.ndarray, b: np.ndarray, width: float) -> np.ndarray:
+    """exp(−‖a − b‖²/width) for every pair of rows."""
+    exponent = a @ b.T
+    exponent *= 2
+    exponent -= squared_norms(a)[:, None]
+    exponent -= squared_norms(b)
+    exponent /= width
+    return np.exp(exponent, out=exponent)

@@ -1,0 +1,1 @@
+"""The stacked trainer of sparse-group-lasso autoencoders, and its two engines."""

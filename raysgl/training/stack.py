@@ -1,0 +1,37 @@
+"""The one training path: many sparse-group-lasso autoencoders at once, by Ada-PGD.
+
+An engine does the steps of each `Plan`: Numba on the CPU, or torch on the CPU or CUDA. On the Numba engine a
+network's arithmetic does not depend on what else is in the stack, or on any thread count.
+"""
+
+import functools
+from collections.abc import Sequence
+
+from raysgl.training.network import Network
+from raysgl.training.plan import Job, Training, draw_start, make_plan
+
+
+def train_stack(
+    jobs: Sequence[Job], training: Training, *, device: str = "cpu", compiled: bool = True
+) -> list[Network]:
+    """Train one network for each job. All rows are float32, C-ordered and equally wide.
+
+    `compiled=False` runs the CUDA engine's code on the CPU.
+    """
+    draw = functools.cache(functools.partial(draw_start, training))
+    plans = (make_plan(job, *draw(job.seed, *job.rows.shape)) for job in jobs)
+    if device == "cpu" and compiled:
+        from raysgl.training import numba_engine
+
+        return numba_engine.train(plans, training)
+    from raysgl.training import torch_engine
+
+    return torch_engine.train(list(plans), training, device)
+
+
+def resolve_device(device: str) -> str:
+    if device != "auto":
+        return device
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
