@@ -7,18 +7,18 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from raysgl.cleaning.atlas import Atlas
+from raysgl.cleaning.pipeline import judge_category
+from raysgl.scoring.scorer import PRIOR
 from scipy.optimize import minimize
 from sklearn.metrics import f1_score
 
 from benchmarks.common import feature_files, one_class_tasks, show
 from benchmarks.dirty import DirtyTask, made_tasks
-from raysgl.cleaning.atlas import Atlas
-from raysgl.cleaning.pipeline import judge_category
 from raysgl.detectors.plus import ADAEPlus
 from raysgl.numerics import unit_rows
 from raysgl.options import Options
 from raysgl.scoring import odds
-from raysgl.scoring.scorer import PRIOR
 from raysgl.scoring.store import pack
 from raysgl.workflows.session import with_penalty
 

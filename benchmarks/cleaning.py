@@ -15,6 +15,9 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from matplotlib.figure import Figure
+from raysgl.cleaning.atlas import CORE
+from raysgl.cleaning.flags import flag
+from raysgl.cleaning.pipeline import Cleaner
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, f1_score
@@ -22,9 +25,6 @@ from sklearn.model_selection import cross_val_predict
 
 from benchmarks.common import show
 from benchmarks.dirty import DirtyTask, fixed_tasks, made_tasks
-from raysgl.cleaning.atlas import CORE
-from raysgl.cleaning.flags import flag
-from raysgl.cleaning.pipeline import Cleaner
 from raysgl.data.vectors import from_arrays
 from raysgl.detectors.ramp import screen
 from raysgl.detectors.scaling import Scaler

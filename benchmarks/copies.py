@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
+from raysgl.cleaning.copies import find_copies
 
 import raysgl
 from benchmarks.common import data_folder, show
-from raysgl.cleaning.copies import find_copies
 from raysgl.data.vectors import read_feature_file
 
 

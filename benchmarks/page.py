@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from playwright.sync_api import sync_playwright
+from raysgl.cleaning import flags
 from scipy.special import expit
 
 import raysgl
 from benchmarks.common import IN_PROCESS, clusters, data_folder
 from benchmarks.timing import spread, timed
-from raysgl.cleaning import flags
 from raysgl.progress import Progress
 from raysgl.report import gallery
 from raysgl.runtime.local import LocalPool

@@ -10,7 +10,7 @@ from torch import nn
 from benchmarks.common import data_folder, show
 from benchmarks.timing import timed
 from raysgl.data import backbones, images, networks
-from raysgl.data.embedding import CPU_BATCH
+from raysgl.data.encoder import CPU_BATCH
 
 
 def measure(name: str) -> dict[str, tuple[float, float]]:

@@ -18,6 +18,7 @@ pip:
   - pillow>=11.3
   - platformdirs>=4
   - psutil>=6
+  - pyarrow>=17
   - pymoo>=0.6.2,<0.7
   - pyyaml>=6
   - s3fs>=2025.3

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from raysgl.detectors.ramp import ROCSVM, RampOCSVM
     from raysgl.detectors.svm import OCSVM, EtaOCSVM, LeastSquares, WeightedOCSVM
     from raysgl.errors import RaysglError
-    from raysgl.scoring.scorer import load
-    from raysgl.workflows.api import clean, embed, evaluate, quarantine, restore, score, search, ui
+    from raysgl.workflows.api import clean, embed, evaluate, export, quarantine, restore, score, search, ui
+    from raysgl.workflows.models import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "clean",
     "embed",
     "evaluate",
+    "export",
     "load",
     "quarantine",
     "restore",
@@ -47,7 +48,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'raysgl' has no attribute {name!r}")
     home = "workflows.api" if name.islower() else "detectors.registry"
-    home = {"RaysglError": "errors", "load": "scoring.scorer"}.get(name, home)
+    home = {"RaysglError": "errors", "load": "workflows.models"}.get(name, home)
     with warnings.catch_warnings():  # our dependencies add filters when they are imported
         return getattr(importlib.import_module(f"raysgl.{home}"), name)
 

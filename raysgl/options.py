@@ -11,6 +11,8 @@ from raysgl.errors import RaysglError, redact, unknown
 
 Parser = Callable[[Any], Any]
 DEFAULT_PENALTY = (0.2, 0.5)
+DEFAULT_THRESHOLD = 0.5
+YES, NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 EXCLUSIVE = (("threshold", "contamination"), ("lam", "from_run"), ("mu", "from_run"))
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
@@ -71,9 +73,9 @@ def choice(*names: str) -> Parser:
 
 
 def switch(value: Any) -> bool:
-    if name(value) not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+    if name(value) not in (*YES, *NO):
         raise ValueError("true or false")
-    return name(value) in ("true", "yes", "on", "1")
+    return name(value) in YES
 
 
 def several(parse: Parser) -> Parser:
@@ -210,7 +212,7 @@ class Options:
         None, number(0, 1), "clean", "X", "Flag this share of the images instead, the likeliest first."
     )
     decisions: str | None = _setting(
-        None, location, "clean", "FILE", "Decisions downloaded from a report. They overrule the flags."
+        None, location, "clean", "FILE", "Decisions to add to the run's. They overrule the flags."
     )
 
     workers: int | None = _setting(
@@ -240,6 +242,11 @@ class Options:
 
     overwrite: bool = _setting(False, switch, _RUNS, "", "Start RUN again. Only raysgl's own files are replaced.")
     quiet: bool = _setting(False, switch, _ALL, "", "No progress; only results, warnings and errors.")
+    verbose: bool = _setting(False, switch, _ALL, "", "Also show the workers' output, and tracebacks.")
+
+    @property
+    def flagging_threshold(self) -> float:
+        return DEFAULT_THRESHOLD if self.threshold is None else self.threshold
 
     @classmethod
     def parse(cls, command: str, given: Mapping[str, Any]) -> "Options":

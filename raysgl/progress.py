@@ -13,8 +13,13 @@ LINE_INTERVAL = 10  # seconds between a log's lines
 
 
 class Progress:
-    def __init__(self, *, quiet: bool = False) -> None:
+    def __init__(self, *, quiet: bool = False, verbose: bool = False) -> None:
         self.quiet = quiet
+        self.verbose = verbose
+
+    def detail(self, message: str) -> None:
+        if self.verbose:
+            self.warn(message)
 
     def say(self, message: str) -> None:
         if not self.quiet:
@@ -27,23 +32,41 @@ class Progress:
     @contextmanager
     def bar(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
         """Gives a function to call with each amount done."""
-        if sys.stderr.isatty() or self.quiet or not total:
-            with tqdm(desc=title, total=total, unit=f" {unit}", disable=self.quiet or not total) as bar:
+        hidden = self.quiet or not total
+        if hidden or sys.stderr.isatty():
+            with tqdm(desc=title, total=total, unit=f" {unit}", disable=hidden) as bar:
                 yield bar.update
+        else:
+            lines = _Lines(self, title, total, unit)
+            yield lines.advance
+            lines.finish()
+
+
+class _Lines:
+    """A bar's stand-in for a log file."""
+
+    def __init__(self, progress: Progress, title: str, total: int, unit: str) -> None:
+        self._progress, self._title, self._total, self._unit = progress, title, total, unit
+        self._done = 0
+        self._started_at = self._printed_at = time.monotonic()
+        # The first step includes the workers' start, so the pace is measured from its end.
+        self._first_step = 0
+        self._first_step_at = self._started_at
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        now = time.monotonic()
+        if not self._first_step:
+            self._first_step, self._first_step_at = self._done, now
+        if not 0 < self._done < self._total or now - self._printed_at < LINE_INTERVAL:
             return
-        done, start = 0, time.monotonic()
-        last, first, first_at = start, 0, start
+        line = f"{self._title}: {self._done}/{self._total} {self._unit}"
+        if self._done > self._first_step:
+            pace = (now - self._first_step_at) / (self._done - self._first_step)
+            line += f", {tqdm.format_interval(pace * (self._total - self._done))} left"
+        self._printed_at = now
+        self._progress.say(line)
 
-        def advance(amount: int) -> None:
-            nonlocal done, last, first, first_at
-            done, now = done + amount, time.monotonic()
-            if not first:  # the first step includes the workers' start, so it says nothing of the pace
-                first, first_at = done, now
-            if 0 < done < total and now - last >= LINE_INTERVAL:
-                line, last = f"{title}: {done}/{total} {unit}", now
-                if done > first:
-                    line += f", {tqdm.format_interval((now - first_at) * (total - done) / (done - first))} left"
-                self.say(line)
-
-        yield advance
-        self.say(f"{title}: {done} {unit} in {tqdm.format_interval(time.monotonic() - start)}")
+    def finish(self) -> None:
+        elapsed = tqdm.format_interval(time.monotonic() - self._started_at)
+        self._progress.say(f"{self._title}: {self._done} {self._unit} in {elapsed}")

@@ -1,7 +1,8 @@
 """What a stage needs to know about where its work runs. `raysgl.runtime` has the pools."""
 
+import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from raysgl.errors import RaysglError, describe
@@ -32,6 +33,18 @@ class Failure:
     """What a task gives in place of its result when it raised, or kept killing its worker."""
 
     message: str
+    traceback: str = ""
+
+
+@dataclass
+class WorkerReport:
+    """Where a worker ran, and how many tasks of each kind it did."""
+
+    host: str
+    pid: int
+    gpus: list[str]
+    device: str
+    tasks: dict[str, int] = field(default_factory=dict)
 
 
 class Pool(Protocol):
@@ -49,9 +62,9 @@ def attempt(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     try:
         return function(*args, **keywords)
     except RaysglError as error:
-        return Failure(str(error))
+        return Failure(str(error), traceback.format_exc())
     except Exception as error:
-        return Failure(f"{type(error).__name__}: {describe(error)}")
+        return Failure(f"{type(error).__name__}: {describe(error)}", traceback.format_exc())
 
 
 def result(outcome: Any, work: str) -> Any:

@@ -1,9 +1,13 @@
 """Small datasets, and ways to run the command."""
 
 import contextlib
+import csv
+import functools
+import http.server
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from pathlib import Path
@@ -100,3 +104,26 @@ def answers(url):
     with contextlib.suppress(OSError), urllib.request.urlopen(url, timeout=2):
         return True
     return False
+
+
+def decide(result, choices, file="decisions.csv"):
+    """Write a decisions file. A choice is keep, reject, or refile and a category."""
+    images = result.scores.set_index("path")
+    with open(file, "w", newline="") as output:
+        rows = csv.writer(output)
+        rows.writerow(["path", "category", "decision", "to", "content"])
+        for path, choice in choices.items():
+            decision, _, to = choice.partition(" ")
+            rows.writerow([path, images["category"][path], decision, to, images["content"][path]])
+
+
+@contextlib.contextmanager
+def serving(folder, handler=http.server.SimpleHTTPRequestHandler):
+    """The URL of a folder, on loopback."""
+    quiet = type("Quiet", (handler,), {"log_message": lambda *_: None})
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(quiet, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import time
 from typing import Any
 
 import click
@@ -9,9 +10,14 @@ import click
 from raysgl.cli.commands import raysgl
 from raysgl.errors import RaysglError, describe, redact
 
+TIDYING_SECONDS = 30  # after an interrupt, further ones wait this long
+
 
 def main(**settings: Any) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop` is a Ctrl-C
+    interrupt = _Interrupt()
+    signal.signal(signal.SIGTERM, interrupt)  # `ray job stop` is a Ctrl-C
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, interrupt)
     try:
         sys.exit(raysgl.main(standalone_mode=False, **settings))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -24,6 +30,18 @@ def main(**settings: Any) -> None:
         _fail(str(error), 1)
     except (OSError, MemoryError) as error:
         _fail(f"{describe(error)}. The same command goes on from here.", 1)
+
+
+class _Interrupt:
+    """The first interrupt stops the command. A second must not cut short the tidying that the first began."""
+
+    def __init__(self) -> None:
+        self._raised_at = -float("inf")
+
+    def __call__(self, *_: object) -> None:
+        if time.monotonic() - self._raised_at > TIDYING_SECONDS:
+            self._raised_at = time.monotonic()
+            raise KeyboardInterrupt
 
 
 def _fail(message: str, status: int) -> None:

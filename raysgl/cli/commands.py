@@ -8,23 +8,25 @@ from typing import Any
 import click
 
 import raysgl as library
+from raysgl.cli.moves import print_moves, print_returns
 from raysgl.errors import RaysglError
 from raysgl.options import flag, options_of, switch
 
 Command = Callable[..., None]
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-_run = click.argument("run", type=click.Path(readable=False))
+_path = click.Path(readable=False)
+_run = click.argument("run", type=_path)
 
 
 def _options(command: str, out: str) -> Callable[[Command], Command]:
     """DATA, --out and the command's options. Unset ones are None, so that --config can fill them."""
     decorators = [
-        click.argument("data", required=False, type=click.Path(readable=False)),
-        click.option("--out", metavar=out, type=click.Path(readable=False), help="Where the results go. Required."),
+        click.argument("data", required=False, type=_path),
+        click.option("--out", metavar=out, type=_path, help="Where the results go. Required."),
         click.option(
             "--config",
             metavar="FILE.yaml",
-            type=click.Path(readable=False),
+            type=_path,
             help="Any of these options, and data. Flags win.",
         ),
     ]
@@ -49,7 +51,10 @@ def _call(command: str, *args: str, as_json: bool, **options: Any) -> None:
 
     if not (options["out"] or (options["config"] and read_config(options["config"], command).get("out"))):
         raise click.UsageError("Missing option '--out'.")
-    result = getattr(library, command)(*args, **options)
+    _print_result(getattr(library, command)(*args, **options), as_json)
+
+
+def _print_result(result: Any, as_json: bool) -> None:
     click.echo(json.dumps({"out": result.out, **result.summary}, indent=2) if as_json else repr(result))
 
 
@@ -99,46 +104,55 @@ def embed(**options: Any) -> None:
     _call("embed", **options)
 
 
+def _choosing(function: Command) -> Command:
+    """What `export` and `quarantine` take away, besides the flagged images."""
+    options = [
+        click.option("--refile", is_flag=True, help="Put a misfiled image under its suggested category instead."),
+        click.option("--duplicates", is_flag=True, help="Keep only one of each group of copies."),
+        click.option("--kinds", metavar="A,B", help="Also remove these kinds of finding, such as blurry,leak."),
+        click.option("--decisions", metavar="FILE", type=_path, help="Decisions that overrule the run's own."),
+    ]
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+@raysgl.command()
+@_run
+@click.option("--to", metavar="DIR", type=_path, required=True, help="A new or empty folder.")
+@_choosing
+@click.option("--copy", is_flag=True, help="Copy the files. Default: hard links, where the disk allows.")
+@click.option("--data", metavar="DATA", type=_path, help="Where DATA is, if it has moved or needs a password.")
+@click.option("--quiet", is_flag=True, help="No progress.")
+@_json
+def export(run: str, as_json: bool, **options: Any) -> None:
+    """Write the cleaned dataset to a new folder. DATA is untouched."""
+    result = library.export(run, **options)
+    _print_result(result, as_json)
+    if len(result.skipped):
+        raise RaysglError(f"{len(result.skipped)} images could not be read, and are not in {result.out}.")
+
+
 @raysgl.command()
 @_run
 @click.option("--apply", is_flag=True, help="Move the files. Without it, only the plan is printed.")
-@click.option("--refile", is_flag=True, help="Move a misfiled image to its suggested category instead.")
-@click.option("--duplicates", is_flag=True, help="Also move all but the largest of each group of copies.")
-@click.option(
-    "--decisions", metavar="FILE", type=click.Path(readable=False), help="Decisions downloaded from the report."
-)
-@click.option(
-    "--to", metavar="DIR", type=click.Path(readable=False), help="The quarantine folder. Default: beside DATA."
-)
+@_choosing
+@click.option("--to", metavar="DIR", type=_path, help="The quarantine folder. Default: beside DATA.")
 @_json
 def quarantine(run: str, as_json: bool, **options: Any) -> None:
     """Move a clean run's flagged files aside."""
     moves = library.quarantine(run, **options)
-    done = "moved. `raysgl restore` puts them back" if options["apply"] else "would be moved. Add --apply to move them"
-    _print_moves(moves, "->", f"{moves['status'].isin(['moved', 'planned']).sum()} files {done}.", as_json)
+    print_moves(moves, as_json, applied=options["apply"])
+    if failed := moves.attrs["failed"]:
+        raise RaysglError(f"{failed} files could not be moved. Mend the causes above, and run this again.")
 
 
 @raysgl.command()
 @_run
 @_json
 def restore(run: str, as_json: bool) -> None:
-    """Put quarantined files back."""
-    moves = library.restore(run)
-    _print_moves(moves, "<-", f"{(moves['status'] == 'restored').sum()} files restored.", as_json)
-    if left := moves["status"].str.startswith("left").sum():
-        raise RaysglError(
-            f"{left} files could not be put back, and stay where they are. Mend the causes above, and restore again."
-        )
-
-
-def _print_moves(moves: Any, arrow: str, closing: str, as_json: bool) -> None:
-    if as_json:
-        click.echo(moves.to_json(orient="records", indent=2))
-        return
-    for move in moves.itertuples():
-        made = move.status in ("planned", "moved", "restored")
-        click.echo(f"{move.path} {arrow} {move.to} ({move.reason})" if made else f"{move.path}: {move.status}")
-    click.echo(closing)
+    """Put quarantined files back. RUN may also be the quarantine folder."""
+    print_returns(library.restore(run), as_json)
 
 
 @raysgl.command()

@@ -27,7 +27,10 @@ _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # the second is read wi
 
 @dataclass(frozen=True)
 class Backbone:
-    """Everything that decides an image's features. `folder` is only where this machine keeps the weights."""
+    """Everything that decides an image's features.
+
+    `folder` is only where this machine keeps the weights. A stored record has none: see `from_record`.
+    """
 
     name: str
     revision: str
@@ -40,6 +43,10 @@ class Backbone:
 
     def record(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "folder"}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any] | None) -> "Backbone | None":
+        return None if record is None else cls(**{key: value for key, value in record.items() if key != "folder"})
 
     @property
     def key(self) -> str:
@@ -56,16 +63,14 @@ def full_name(name: str) -> str:
     return name
 
 
-def short_name(record: Mapping[str, Any] | None) -> str:
-    """What people call the backbone of a record."""
-    if record is None:
+def short_name(backbone: Backbone | None) -> str:
+    """What people call it."""
+    if backbone is None:
         return "none"
-    name = record["name"]
-    return (
-        os.path.basename(name)
-        if os.path.isabs(name)
-        else {full: short for short, full in NAMES.items()}.get(name, name)
-    )
+    if os.path.isabs(backbone.name):
+        return os.path.basename(backbone.name)
+    short_names = {full: short for short, full in NAMES.items()}
+    return short_names.get(backbone.name, backbone.name)
 
 
 def resolve(name: str, *, fast: bool = False, revision: str | None = None, downloads: str | None = None) -> Backbone:
@@ -80,33 +85,29 @@ def resolve(name: str, *, fast: bool = False, revision: str | None = None, downl
         config = json.loads((folder / "config.json").read_text())
         side, colours = _preprocessing(config, folder)
         revision = _hash_files([folder / "config.json", *_weights(folder)]) if os.path.isabs(name) else folder.name
-    if fast and (
-        config.get("model_type") in ("dinov2", "resnet") or config.get("architecture", "").startswith("resnet")
-    ):
-        side = round(side * FAST_SIDE)  # these take any size
+    takes_any_size = config.get("model_type") in ("dinov2", "resnet")
+    takes_any_size |= config.get("architecture", "").startswith("resnet")
+    if fast and takes_any_size:
+        side = round(side * FAST_SIDE)
     library = "timm" if "architecture" in config else "transformers"
     return Backbone(name, revision, side, list(colours["mean"]), list(colours["std"]), fast, library, str(folder))
 
 
-def from_record(record: Mapping[str, Any], name: str | None = None, downloads: str | None = None) -> Backbone:
-    """The backbone that made stored features. `name` may say where a model folder is now."""
-    backbone = resolve(
-        name or record["name"], fast=record["fast"], revision=None if name else record["revision"], downloads=downloads
-    )
-    check_same(record, backbone.record())
+def from_record(record: Backbone, name: str | None = None, downloads: str | None = None) -> Backbone:
+    """The backbone that made stored features, with its weights. `name` may say where a model folder is now."""
+    revision = None if name else record.revision
+    backbone = resolve(name or record.name, fast=record.fast, revision=revision, downloads=downloads)
+    check_same(record, backbone)
     return backbone
 
 
-def check_same(trained: Mapping[str, Any], offered: Mapping[str, Any]) -> None:
+def check_same(trained: Backbone, offered: Backbone) -> None:
     for key in ("revision", "side", "mean", "std", "fast"):
-        if trained[key] != offered[key]:
-            detail = (
-                f"{offered['name']}"
-                if trained["name"] != offered["name"]
-                else f"{key} {offered[key]}, not {trained[key]}"
-            )
+        needed, found = getattr(trained, key), getattr(offered, key)
+        if needed != found:
+            detail = offered.name if trained.name != offered.name else f"{key} {found}, not {needed}"
             raise RaysglError(
-                f"The run's models need the backbone {trained['name']}, and this has {detail}. Embed with the run's."
+                f"The run's models need the backbone {trained.name}, and this has {detail}. Embed with the run's."
             )
 
 

@@ -1,6 +1,7 @@
 """The rows of a DATA, before and after they have features."""
 
 import hashlib
+import os
 import tempfile
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -10,12 +11,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysgl.errors import RaysglError, unknown
+from raysgl.data.backbones import Backbone
+from raysgl.errors import RaysglError, redact, unknown
+from raysgl.numerics import blocks
 from raysgl.storage.files import is_url
 
 IN_MEMORY_BYTES = 256 * 2**20
-TRAIN, TEST = "train", "test"
-SPLITS = {"train": TRAIN, "training": TRAIN} | dict.fromkeys(("test", "testing", "val", "valid", "validation"), TEST)
+TRAIN, VAL, TEST = "train", "val", "test"
+SPLITS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), VAL),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
+
+
+@dataclass(frozen=True)
+class BrokenImage:
+    """A file that was read whole, and is no picture."""
+
+    path: str
+    category: str
+    split: str
+    content: str
+    problem: str
 
 
 @dataclass
@@ -28,13 +46,17 @@ class Dataset:
 
     table: pd.DataFrame
     name: str
+    source: str | None = None  # the folder or file that the user named
     root: str | None = None  # where relative paths start
     is_folder: bool = False
     unfiled: bool = False  # the one category is only the name of the folder or file
     features: np.ndarray | None = None
     signatures: np.ndarray | None = None
-    backbone: dict[str, Any] | None = None
+    backbone: Backbone | None = None
     skipped: list[tuple[str, str]] = field(default_factory=list)
+    broken: list[BrokenImage] = field(default_factory=list)  # among the skipped
+    # Files that are not where their path says: moved by quarantine, or at a URL whose password the path hides.
+    locations: dict[str, str] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
@@ -45,25 +67,27 @@ class Dataset:
         assert self.features is not None
         return np.asarray(self.features[rows], dtype=np.float32)
 
-    def chunks(self) -> Iterator[np.ndarray]:
-        """The features of all rows, a part at a time."""
-        step = max(1, 2**22 // self.width)
-        for start in range(0, len(self.table), step):
-            yield self.take(self.table.index[start : start + step].to_numpy())
+    def chunks(self, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """The features of some rows, or of all, a part at a time."""
+        rows = self.table.index.to_numpy() if rows is None else rows
+        return map(self.take, blocks(rows, max(1, 2**22 // self.width)))
+
+    def category_names(self) -> list[str]:
+        return sorted(set(self.table["category"].unique()) - {""})
 
     def by_category(self) -> dict[str, np.ndarray]:
         groups = self.table.groupby("category").groups
         return {name: groups[name].to_numpy() for name in sorted(groups)}
 
     def locate(self, path: str) -> str:
-        return path if self.root is None or is_url(path) or path.startswith("/") else f"{self.root}/{path}"
+        return self.locations.get(path) or join(self.root, path)
 
     def without(self, mask: Any, reason: str) -> "Dataset":
         dropped = [(path, reason) for path in self.table["path"][mask]]
         return replace(self, table=self.table[~mask], skipped=self.skipped + dropped)
 
     def check_names(self, names: Sequence[str]) -> list[str]:
-        known = sorted(set(self.table["category"].unique()) - {""})
+        known = self.category_names()
         names = [category_name(name) for name in names]
         for name in names:
             if name not in known:
@@ -83,21 +107,51 @@ class Dataset:
 
     def listing_fingerprint(self) -> str:
         """Changes with the names and sizes, which are known before any image is read."""
-        return _hash_columns(self.table, ("path", "category", "split", "size"))
+        return self._hash("size")
 
     def fingerprint(self) -> str:
         """Changes with any name or any content."""
-        return _hash_columns(self.table, ("path", "category", "split", "content"))
+        return self._hash("content")
+
+    def features_fingerprint(self, rows: np.ndarray | None = None) -> str:
+        total = hashlib.sha256()
+        for chunk in self.chunks(rows):
+            total.update(chunk.tobytes())
+        return total.hexdigest()
+
+    def _hash(self, last_column: str) -> str:
+        """Runs of format 1 hashed whole URLs, and `val` as `test`. So does this, so that they resume."""
+        urls = {path: location for path, location in self.locations.items() if is_url(location)}
+        columns = [self.table["path"].map(lambda path: urls.get(path, path)) if urls else self.table["path"]]
+        columns += [self.table["category"], self.table["split"].replace(VAL, TEST)]
+        if last_column in self.table:
+            columns.append(self.table[last_column])
+        total = hashlib.sha256()
+        for column in columns:
+            for start in range(0, len(column), 100_000):
+                values = column.iloc[start : start + 100_000].tolist()
+                total.update("".join(f"{value}\0" for value in values).encode())
+        return total.hexdigest()
 
 
-def _hash_columns(table: pd.DataFrame, columns: Sequence[str]) -> str:
-    total = hashlib.sha256()
-    for column in filter(table.__contains__, columns):
-        for start in range(0, len(table), 100_000):
-            total.update(
-                "".join(f"{value}\0" for value in table[column].iloc[start : start + 100_000].tolist()).encode()
-            )
-    return total.hexdigest()
+def join(root: str | None, path: str) -> str:
+    return path if root is None or is_url(path) or os.path.isabs(path) else f"{root}/{path}"
+
+
+def hide_secrets(table: pd.DataFrame) -> dict[str, str]:
+    """Take the passwords and tokens out of the table's paths. Gives the whole URL of each path that has changed."""
+    urls: dict[str, str] = {}
+    is_remote = table["path"].astype(str).str.contains("://", regex=False)
+    shown = []
+    for url in table["path"][is_remote].tolist():
+        path = redact(url)
+        if path != url and urls.setdefault(path, url) != url:  # two URLs that differ only in their secrets
+            path = f"{path}#{len(urls)}"
+            urls[path] = url
+        shown.append(path)
+    if urls:
+        table.loc[is_remote, "path"] = shown
+    return urls
 
 
 def category_name(value: object) -> str:

@@ -1,9 +1,5 @@
 """Embedding a dataset: the driver looks in the cache, and the pool reads, decodes and embeds the rest."""
 
-import hashlib
-import itertools
-import socket
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -12,130 +8,128 @@ import numpy as np
 
 from raysgl.data import images
 from raysgl.data.backbones import PIXELS, Backbone
-from raysgl.data.cache import Embedded, open_cache
-from raysgl.data.dataset import Dataset, allocate
-from raysgl.errors import RaysglError, describe
+from raysgl.data.cache import CacheEntry, Embedded, FeatureCache, open_cache
+from raysgl.data.dataset import BrokenImage, Dataset, allocate
+from raysgl.data.encoder import Setback, embed_files
+from raysgl.errors import RaysglError
 from raysgl.progress import Progress
-from raysgl.storage.files import open_bytes
+from raysgl.storage import files
 from raysgl.work import Pool, Task, result
 
-# Images in a task, and in one pass through the network. Small passes stay in a CPU's cache.
-CPU_TASK, CPU_BATCH = 32, 4
-GPU_TASK, GPU_BATCH, GPU_DECODERS = 512, 64, 8
-_UNREACHABLE = "cannot be read on "  # may pass, so it is not cached
-
-
-def embed_squares(backbone: Backbone, squares: Sequence[np.ndarray], device: str = "cpu") -> np.ndarray:
-    batch = np.stack(squares)
-    if backbone.name == PIXELS:
-        return (batch.reshape(len(batch), -1) / 255).astype(np.float32)
-    from raysgl.data.networks import run_network
-
-    return run_network(backbone, batch, device)
-
-
-def embed_files(backbone: Backbone, locations: Sequence[str], *, device: str) -> list[Embedded]:
-    """A worker's task. It gives one record for each file, in order, whatever is wrong with any of them."""
-
-    def prepare(location: str) -> tuple[Embedded, np.ndarray | None]:
-        try:
-            data = images.read_file(location)
-            image, pixels = images.decode(data, backbone.side)
-        except images.UnreadableError as error:
-            return Embedded(str(error)), None
-        except OSError as error:
-            return Embedded(f"{_UNREACHABLE}{socket.gethostname()}: {error.strerror or describe(error)}"), None
-        record = Embedded("", hashlib.sha256(data).hexdigest(), pixels, images.signature(image).tobytes())
-        return record, images.centre_square(image, backbone.side)
-
-    records: list[Embedded] = []
-    on_cpu = device == "cpu"
-    with ThreadPoolExecutor(GPU_DECODERS) as decoders:
-        # A CPU worker has one core. On a GPU, threads decode ahead while the network runs.
-        prepared = map(prepare, locations) if on_cpu else decoders.map(prepare, locations)
-        while batch := list(itertools.islice(prepared, CPU_BATCH if on_cpu else GPU_BATCH)):
-            squares = [square for _, square in batch if square is not None]
-            vectors = iter(embed_squares(backbone, squares, device) if squares else [])
-            records += [record if square is None else _with_vector(record, next(vectors)) for record, square in batch]
-    return records
-
-
-def _with_vector(record: Embedded, vector: np.ndarray) -> Embedded:
-    return (
-        record._replace(vector=vector.tobytes())
-        if np.isfinite(vector).all()
-        else Embedded("its features are not finite")
-    )
+CPU_TASK, GPU_TASK = 32, 512  # images in a task
+HASHERS, HASH_BATCH = 8, 512  # threads that read files to find their content in the cache, and files at a time
 
 
 def embed_dataset(dataset: Dataset, backbone: Backbone, cache_dir: Path, pool: Pool, progress: Progress) -> Dataset:
     """The dataset with features, and without the files that could not be used."""
-    table = dataset.table.reset_index(drop=True)
-    paths, stamps = table["path"].tolist(), table["stamp"].tolist()
-    filled = _Rows(len(table))
-    with open_cache(cache_dir, backbone.key) as cache:
+    with open_cache(cache_dir, backbone.key, progress) as cache:
+        embedding = _Embedding(dataset, cache)
+        wanted = embedding.find_by_content(embedding.find_by_stamp())
+        if cached := len(dataset.table) - len(wanted):
+            progress.say(f"Embedding: {cached} images are in the cache")
+        embedding.compute(wanted, backbone, pool, progress)
+    return embedding.finished(backbone).check_not_empty(dataset.root or dataset.name)
+
+
+class _Embedding:
+    """Each file's record goes to its own row, so that a skipped file shifts no other."""
+
+    def __init__(self, dataset: Dataset, cache: FeatureCache) -> None:
+        self._dataset, self._cache = dataset, cache
+        self._table = dataset.table.reset_index(drop=True)
+        self._locations = [dataset.locate(path) for path in self._table["path"].tolist()]
+        self._stamps = self._table["stamp"].tolist()
+        count = len(self._table)
+        self._features: np.ndarray | None = None
+        self._signatures = allocate(count, images.SIGNATURE_SIZE, np.uint8)
+        self._contents = [""] * count
+        self._pixels = np.zeros(count, np.int64)
+        self._problems: dict[int, str] = {}
+
+    def find_by_stamp(self) -> list[int]:
+        """Fill the rows of unchanged files. Gives the other rows."""
         wanted = []
-        for row, (path, stamp) in enumerate(zip(paths, stamps, strict=True)):
-            if record := cache.get(dataset.locate(path), stamp):
-                filled.put(row, record)
+        for row, (location, stamp) in enumerate(zip(self._locations, self._stamps, strict=True)):
+            if record := self._cache.get(location, stamp):
+                self._fill(row, record)
             else:
                 wanted.append(row)
-        if len(wanted) < len(table):
-            progress.say(f"Embedding: {len(table) - len(wanted)} images are in the cache")
-        size = GPU_TASK if wanted and pool.gpu_workers() else CPU_TASK
-        batches = [wanted[start : start + size] for start in range(0, len(wanted), size)]
-        neural = backbone.name != PIXELS
-        tasks = [
-            Task(rows, embed_files, (backbone, [dataset.locate(paths[row]) for row in rows]), gpu=True, torch=neural)
-            for rows in batches
-        ]
-        with progress.bar("Embedding", len(wanted), "images") as advance:
-            for rows, outcome in pool.map(tasks):
-                fresh = []
-                for row, record in zip(rows, result(outcome, "Embedding"), strict=True):
-                    location = dataset.locate(paths[row])
-                    if not record.problem.startswith(_UNREACHABLE):
-                        fresh.append((location, stamps[row], record))
-                    elif _opens(location):
-                        raise RaysglError(
-                            f"A worker cannot see DATA: {location} {record.problem}. "
-                            "Put DATA on storage that every node shares, or give a URL such as s3://."
-                        )
-                    filled.put(row, record)
-                cache.put(fresh)
-                advance(len(rows))
-    table = table.assign(content=filled.contents, pixels=filled.pixels).drop(
-        index=list(filled.problems), columns="stamp"
-    )
-    skipped = dataset.skipped + [(paths[row], problem) for row, problem in sorted(filled.problems.items())]
-    embedded = replace(dataset, table=table, features=filled.features, signatures=filled.signatures, skipped=skipped)
-    return replace(embedded, backbone=backbone.record()).check_not_empty(dataset.root or dataset.name)
+        return wanted
 
+    def find_by_content(self, rows: list[int]) -> list[int]:
+        """Fill the rows of files that were renamed, copied or touched. Gives the other rows."""
+        sizes = self._table["size"].tolist()
+        candidates = [row for row in rows if self._cache.has_size(sizes[row])]
+        found: set[int] = set()
+        with ThreadPoolExecutor(HASHERS) as hashers:
+            for batch in _batches(candidates, HASH_BATCH):
+                contents = hashers.map(files.sha256, [self._locations[row] for row in batch])
+                records = zip(batch, map(self._cache.get_content, contents), strict=True)
+                known = {row: record for row, record in records if record}
+                self._store(known)
+                found.update(known)
+        return [row for row in rows if row not in found]
 
-def _opens(location: str) -> bool:
-    try:
-        with open_bytes(location) as file:
-            file.read(1)
-    except OSError:
-        return False
-    return True
+    def compute(self, rows: list[int], backbone: Backbone, pool: Pool, progress: Progress) -> None:
+        size = GPU_TASK if rows and pool.gpu_workers() else CPU_TASK
+        tasks = []
+        for batch in _batches(rows, size):
+            locations = [self._locations[row] for row in batch]
+            tasks.append(Task(batch, embed_files, (backbone, locations), gpu=True, torch=backbone.name != PIXELS))
+        with progress.bar("Embedding", len(rows), "images") as advance:
+            for batch, outcome in pool.map(tasks):
+                fresh = {}
+                for row, record in zip(batch, result(outcome, "Embedding"), strict=True):
+                    if isinstance(record, Setback):
+                        self._skip(row, record)
+                    else:
+                        fresh[row] = record
+                self._store(fresh)
+                advance(len(batch))
 
+    def finished(self, backbone: Backbone) -> Dataset:
+        table = self._table.assign(content=self._contents, pixels=self._pixels).drop(columns="stamp")
+        skipped, broken = list(self._dataset.skipped), []
+        for row, problem in sorted(self._problems.items()):
+            path, category, split, content = table.loc[row, ["path", "category", "split", "content"]]
+            skipped.append((path, problem))
+            if content:
+                broken.append(BrokenImage(path, category, split, content, problem))
+        return replace(
+            self._dataset,
+            table=table.drop(index=list(self._problems)),
+            features=self._features,
+            signatures=self._signatures,
+            backbone=backbone,
+            skipped=skipped,
+            broken=broken,
+        )
 
-class _Rows:
-    """Each file's record, put in its own row, so that a skipped file shifts no other."""
+    def _store(self, records: dict[int, Embedded]) -> None:
+        for row, record in records.items():
+            self._fill(row, record)
+        self._cache.put([CacheEntry(self._locations[row], self._stamps[row], records[row]) for row in records])
 
-    def __init__(self, count: int) -> None:
-        self.features: np.ndarray | None = None
-        self.signatures = allocate(count, images.SIGNATURE_SIZE, np.uint8)
-        self.contents, self.pixels = [""] * count, np.zeros(count, np.int64)
-        self.problems: dict[int, str] = {}
-
-    def put(self, row: int, record: Embedded) -> None:
+    def _fill(self, row: int, record: Embedded) -> None:
+        self._contents[row] = record.content
         if record.problem:
-            self.problems[row] = record.problem
+            self._problems[row] = record.problem
             return
         vector = np.frombuffer(record.vector, np.float32)
-        if self.features is None:
-            self.features = allocate(len(self.contents), len(vector))
-        self.features[row], self.signatures[row] = vector, np.frombuffer(record.signature, np.uint8)
-        self.contents[row], self.pixels[row] = record.content, record.pixels
+        if self._features is None:
+            self._features = allocate(len(self._table), len(vector))
+        self._features[row] = vector
+        self._signatures[row] = np.frombuffer(record.signature, np.uint8)
+        self._pixels[row] = record.pixels
+
+    def _skip(self, row: int, setback: Setback) -> None:
+        if setback.unreachable and files.sha256(self._locations[row]):
+            raise RaysglError(
+                f"A worker cannot see DATA: {self._locations[row]} {setback.problem}. "
+                "Put DATA on storage that every node shares, or give a URL such as s3://."
+            )
+        self._problems[row] = setback.problem
+
+
+def _batches(rows: list[int], size: int) -> list[list[int]]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

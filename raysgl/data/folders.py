@@ -8,30 +8,32 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from raysgl.data.dataset import SPLITS, TEST, TRAIN, Dataset, category_name
+from raysgl.data.dataset import SPLITS, TRAIN, Dataset, category_name
 from raysgl.errors import redact
 from raysgl.storage.files import filesystem, is_url, reaching
-from raysgl.storage.run import MARKER
+from raysgl.storage.run import MARKER, QUARANTINE_TAG
 
 # Left by systems and tools. These, and names that start with a dot, are passed over without a word.
 LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "mlruns", "mlartifacts"}
-# A folder that holds one of these is not data: a run, or a cache.
-TAGS = (MARKER, "CACHEDIR.TAG")
-NOT_IMAGES = (".txt", ".csv", ".json", ".xml", ".md", ".yaml", ".yml", ".npz", ".log", ".py", ".ipynb", ".zip", ".mp4")
+# A folder that holds one of these is not data: a run, a quarantine folder, or a cache.
+TAGS = (MARKER, QUARANTINE_TAG, "CACHEDIR.TAG")
+SIDECAR_SUFFIXES = (".txt", ".json", ".xml", ".xmp", ".yaml", ".yml", ".caption", ".cls", ".aae")
+NOT_IMAGES = (*SIDECAR_SUFFIXES, ".csv", ".md", ".npz", ".log", ".py", ".ipynb", ".zip", ".mp4")
 
 
 class Entry(NamedTuple):
     path: str
     size: int = 0
-    stamp: str = ""  # changes when the file does
+    stamp: str = ""  # its size, then whatever changes when the file does. The size alone proves nothing
     problem: str = ""
 
 
-def read_folder(root: str) -> Dataset:
+def read_folder(root: str, moved: Mapping[str, str] | None = None) -> Dataset:
+    """`moved` says where the files that quarantine moved are now. They are listed as if they were still at home."""
     name = category_name(posixpath.basename(redact(root)) or "images")
-    entries = []
+    entries, moved = [], dict(moved or {})
     with reaching(f"list {root}"):
-        for entry in _list_remote(root) if is_url(root) else _walk(root, "", frozenset()):
+        for entry in _list_remote(root) if is_url(root) else _list_local(root, moved):
             if entry.path.lower().endswith(NOT_IMAGES):
                 entry = entry._replace(problem="not an image")
             if (readable := os.fsencode(entry.path).decode(errors="backslashreplace")) != entry.path:
@@ -42,7 +44,9 @@ def read_folder(root: str) -> Dataset:
 
     tops = {entry.path.partition("/")[0] for entry in images if "/" in entry.path}
     roles = {SPLITS.get(top.lower()) for top in tops}
-    has_splits = roles >= {TRAIN, TEST} or (bool(roles) and None not in roles)  # "train" beside "car" is a category
+    only_splits = bool(roles) and None not in roles
+    train_and_another = TRAIN in roles and len(roles - {None}) > 1  # "train" beside "car" is a category
+    has_splits = only_splits or train_and_another
     rows = []
     for path, size, stamp, _ in images:
         *folders, _ = path.split("/")
@@ -55,7 +59,7 @@ def read_folder(root: str) -> Dataset:
     unfiled = bool((table["category"] == "").all())
     if unfiled:
         table["category"] = name
-    return Dataset(table, name, root=root, is_folder=True, unfiled=unfiled, skipped=skipped)
+    return Dataset(table, name, root=root, is_folder=True, unfiled=unfiled, skipped=skipped, locations=moved)
 
 
 def describe_file(path: str, location: str) -> Entry:
@@ -76,6 +80,15 @@ def describe_file(path: str, location: str) -> Entry:
 
 def _is_litter(name: str) -> bool:
     return name.startswith((".", "mlflow.db")) or name.lower() in LITTER
+
+
+def _list_local(root: str, moved: Mapping[str, str]) -> Iterator[Entry]:
+    new_places = set(moved.values())
+    for entry in _walk(root, "", frozenset()):
+        if not new_places or f"{root}/{entry.path}" not in new_places:
+            yield entry
+    for path, location in moved.items():
+        yield describe_file(path, location)
 
 
 def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[Entry]:
@@ -108,12 +121,9 @@ def _list_remote(root: str) -> Iterator[Entry]:
     found = {path.removeprefix(inner).lstrip("/"): info for path, info in fs.find(inner, detail=True).items()}
     tagged = tuple(path.removesuffix(tag) for path in found for tag in TAGS if posixpath.basename(path) == tag)
     for path, info in found.items():
-        if (
-            path
-            and not path.endswith("/")
-            and not path.startswith(tagged)
-            and not any(map(_is_litter, path.split("/")))
-        ):
+        is_file = path and not path.endswith("/")
+        is_data = not path.startswith(tagged) and not any(map(_is_litter, path.split("/")))
+        if is_file and is_data:
             yield _remote_entry(path, info)
 
 

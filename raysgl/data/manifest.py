@@ -4,15 +4,14 @@ import ntpath
 import os
 import posixpath
 import unicodedata
-from dataclasses import replace
 
 import pandas as pd
 
-from raysgl.data.dataset import SPLITS, Dataset, category_name
+from raysgl.data.dataset import SPLITS, Dataset, category_name, hide_secrets, join
 from raysgl.data.folders import Entry, describe_file
-from raysgl.errors import RaysglError
+from raysgl.errors import RaysglError, redact
 from raysgl.storage.files import is_url
-from raysgl.storage.tables import read_user_rows
+from raysgl.storage.user_csv import UserRow, read_user_rows
 
 COLUMNS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image"),
@@ -23,29 +22,46 @@ COLUMNS = {
 
 def read_manifest(location: str, *, need_categories: bool = True) -> Dataset:
     root, name = posixpath.split(location)
-    dataset = Dataset(pd.DataFrame(), name, root=root)
-    rows, seen = [], set()
-    for line, cells in read_user_rows(location, COLUMNS, ["path", "category"] if need_categories else ["path"]):
-        split = cells.get("split", "").lower()
-        if split and split not in SPLITS:
-            raise RaysglError(f"{location} line {line} has the split {cells['split']!r}. Use train, test or val.")
-        entry = _find(cells["path"], dataset) if cells["path"] else Entry(f"line {line}", problem="no path")
-        category = category_name(cells.get("category", ""))
+    rows, skipped, seen = [], [], set()
+    for row in read_user_rows(location, COLUMNS, ["path", "category"] if need_categories else ["path"]):
+        split = _split(row, location)
+        entry = _find(row, root)
+        category = _category(row, entry.path)
         # One file under two categories or splits is two rows: that is a finding, and `clean` reports it.
-        identity = (posixpath.normpath(dataset.locate(entry.path)), category, SPLITS.get(split, ""))
+        identity = (posixpath.normpath(join(root, entry.path)), category, split)
         if entry.problem or identity in seen:
-            dataset.skipped.append((entry.path, entry.problem or "listed twice"))
+            skipped.append((redact(entry.path), entry.problem or "listed twice"))
         else:
             seen.add(identity)
-            rows.append((entry.path, category, identity[2], entry.size, entry.stamp))
-    return replace(dataset, table=pd.DataFrame(rows, columns=["path", "category", "split", "size", "stamp"]))
+            rows.append((entry.path, category, split, entry.size, entry.stamp))
+    table = pd.DataFrame(rows, columns=["path", "category", "split", "size", "stamp"])
+    locations = hide_secrets(table)
+    return Dataset(table, name, root=root, skipped=skipped, locations=locations)
 
 
-def _find(written: str, dataset: Dataset) -> Entry:
+def _split(row: UserRow, location: str) -> str:
+    written = row.cells.get("split", "").strip()
+    if written and written.lower() not in SPLITS:
+        raise RaysglError(f"{location} line {row.line} has the split {written!r}. Use train, test or val.")
+    return SPLITS.get(written.lower(), "")
+
+
+def _category(row: UserRow, path: str) -> str:
+    """Spaces at its ends are a slip, unless the image's folder has them too."""
+    verbatim = row.verbatim.get("category", "")
+    is_folder_name = verbatim in path.split("/")[:-1]
+    return category_name(verbatim if is_folder_name else row.cells.get("category", ""))
+
+
+def _find(row: UserRow, root: str) -> Entry:
     """The file that a path means, whichever system wrote it."""
-    slashes = written.replace("\\", "/")
-    for path in dict.fromkeys([written, slashes, *(unicodedata.normalize(form, slashes) for form in ("NFC", "NFD"))]):
-        entry = describe_file(path, dataset.locate(path))
+    written = row.cells["path"]
+    if not written:
+        return Entry(f"line {row.line}", problem="no path")
+    slashes = written.strip().replace("\\", "/")
+    accents = [unicodedata.normalize(form, slashes) for form in ("NFC", "NFD")]
+    for path in dict.fromkeys([written, slashes, *accents, row.verbatim["path"]]):
+        entry = describe_file(path, join(root, path))
         if not entry.problem:
             return entry
     if os.name != "nt" and ntpath.splitdrive(written)[0] and not is_url(written):

@@ -1,5 +1,6 @@
 """Loading a backbone's network, and running it on a batch of prepared images."""
 
+import functools
 import os
 import threading
 from collections.abc import Callable
@@ -25,11 +26,19 @@ def run_network(backbone: Backbone, squares: np.ndarray, device: str) -> np.ndar
         forward = _loaded[backbone.key, device]
     mean, std = (torch.tensor(values, device=device) * 255 for values in (backbone.mean, backbone.std))
     on_gpu = device != "cpu"
-    reduced = on_gpu or (backbone.fast and torch.cpu._is_avx512_bf16_supported())
+    reduced = on_gpu or (backbone.fast and has_bfloat16())
     precision = torch.autocast("cuda" if on_gpu else "cpu", torch.float16 if on_gpu else torch.bfloat16, reduced)
     with torch.inference_mode(), precision:
         batch = ((torch.from_numpy(squares).to(device) - mean) / std).permute(0, 3, 1, 2)
         return forward(batch).flatten(1).float().cpu().numpy()
+
+
+@functools.cache
+def has_bfloat16() -> bool:
+    """Whether the CPU computes in bfloat16 natively. Elsewhere it is emulated, and slower than float32."""
+    from llvmlite import binding
+
+    return bool(binding.get_host_cpu_features().get("avx512bf16"))
 
 
 def _load(backbone: Backbone, device: str) -> Forward:

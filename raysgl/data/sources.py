@@ -18,7 +18,9 @@ from raysgl.storage.files import absolute, filesystem, reaching
 Source = str | Mapping[str, Any]
 
 
-def open_data(source: Source, cache_dir: Path, *, need_categories: bool = True) -> Dataset:
+def open_data(
+    source: Source, cache_dir: Path, *, need_categories: bool = True, moved: Mapping[str, str] | None = None
+) -> Dataset:
     """List DATA's rows. A file or folder of the same name wins over a named dataset."""
     if not isinstance(source, str):
         return from_arrays(source, "array").check_not_empty("The array")
@@ -27,7 +29,7 @@ def open_data(source: Source, cache_dir: Path, *, need_categories: bool = True) 
     with reaching(f"read {source}"):
         is_folder, is_file = bool(source) and fs.isdir(path), fs.isfile(path)
     if is_folder:
-        dataset = read_folder(location)
+        dataset = read_folder(location, moved)
     elif is_file and path.lower().endswith((".csv", ".tsv")):
         dataset = read_manifest(location, need_categories=need_categories)
     elif is_file and path.lower().endswith(".npz"):
@@ -44,6 +46,8 @@ def open_data(source: Source, cache_dir: Path, *, need_categories: bool = True) 
             f"Did you mean {close[0]}?" if close else "Give a folder, a .csv or .npz file, or a name such as digits."
         )
         raise RaysglError(f"DATA {source} does not exist. {remedy}")
+    if is_folder or is_file:
+        dataset.source = location
     if need_categories:
         dataset = dataset.without(dataset.table["category"] == "", "in no category")
     return dataset.check_not_empty(source)

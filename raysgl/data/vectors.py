@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.lib import format as npy
 
-from raysgl.data.dataset import SPLITS, Dataset, allocate, category_name
+from raysgl.data.backbones import Backbone
+from raysgl.data.dataset import SPLITS, Dataset, allocate, category_name, hide_secrets
 from raysgl.data.images import SIGNATURE_SIZE
 from raysgl.errors import RaysglError, check_format, redact
 from raysgl.numerics import EMBEDDING_WIDTH
@@ -46,9 +47,11 @@ def read_feature_file(location: str) -> Dataset:
         }
         about: Any = json.loads(arrays.pop("raysgl").item()) if "raysgl" in arrays else {"format": FORMAT}
         check_format(location, about.get("format"), FORMAT)
-    root, name = posixpath.split(location)
+        backbone = Backbone.from_json(about.get("backbone"))
+    folder, name = posixpath.split(location)
     dataset = from_arrays(arrays, name)
-    dataset.backbone, dataset.root = about.get("backbone"), about.get("root", root) if "path" in arrays else None
+    dataset.backbone = backbone
+    dataset.root = about.get("root", folder) if "path" in arrays else None
     return dataset
 
 
@@ -80,9 +83,10 @@ def from_arrays(arrays: Mapping[str, Any], name: str) -> Dataset:
         )
     count = len(features)
     columns = {"path": [str(row) for row in range(count)], "category": name.removesuffix(".npz"), "split": ""}
-    table = pd.DataFrame(
-        columns | {key: _texts(arrays[key], key, count, name) for key in columns if arrays.get(key) is not None}
-    )
+    for key in columns:
+        if arrays.get(key) is not None:
+            columns[key] = _texts(arrays[key], key, count, name)
+    table = pd.DataFrame(columns)
     table["category"] = table["category"].map({value: category_name(value) for value in table["category"].unique()})
     if strange := set(table["split"].str.lower().unique()) - {"", *SPLITS}:
         raise RaysglError(f"{name} has the split {strange.pop()!r}. Use train, test or val.")
@@ -98,6 +102,7 @@ def from_arrays(arrays: Mapping[str, Any], name: str) -> Dataset:
                 raise RaysglError(f"Row {row} of {name} holds NaN or infinity. Remove such rows, or embed them again.")
             contents += [hashlib.sha256(row.tobytes()).hexdigest() for row in chunk]
             blank.append(~chunk.any(axis=1))
+    dataset.locations = hide_secrets(table)
     table["content"] = _texts(arrays["content"], "content", count, name) if "content" in arrays else contents
     if "pixels" in arrays and np.shape(arrays.get("signature", ())) == (count, SIGNATURE_SIZE):
         table["pixels"], dataset.signatures = arrays["pixels"], arrays["signature"]
@@ -127,11 +132,16 @@ def _text(item: Any) -> str:
 
 def write_feature_file(dataset: Dataset, file: IO[bytes]) -> None:
     table = dataset.table
-    about = {"format": FORMAT, "backbone": dataset.backbone, "root": dataset.root and redact(dataset.root)}
-    columns = ["path", "category", "content"] + ["split"] * bool((table["split"] != "").any())
-    arrays = {key: np.array(table[key].tolist(), dtype=str) for key in columns} | {
-        "raysgl": np.array(json.dumps(about))
+    about = {
+        "format": FORMAT,
+        "backbone": dataset.backbone and dataset.backbone.record(),
+        "root": dataset.root and redact(dataset.root),
     }
+    columns = ["path", "category", "content"]
+    if (table["split"] != "").any():
+        columns.append("split")
+    arrays = {key: np.array(table[key].tolist(), dtype=str) for key in columns}
+    arrays["raysgl"] = np.array(json.dumps(about))
     if dataset.signatures is not None:
         arrays |= {"pixels": table["pixels"].to_numpy(), "signature": dataset.signatures[table.index]}
     with zipfile.ZipFile(file, "w") as archive:

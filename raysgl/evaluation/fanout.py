@@ -11,8 +11,9 @@ from raysgl.evaluation.protocol import Protocol
 from raysgl.evaluation.trials import Category, Others, run_trials
 from raysgl.options import Options
 from raysgl.progress import Progress
+from raysgl.sampling import digest
 from raysgl.scoring import store
-from raysgl.storage.run import RunFolder, digest
+from raysgl.storage.run import RunFolder
 from raysgl.work import Failure, Pool, Shared, Task
 
 # Feature values in one stack of categories. A GPU wants large stacks; cores want many tasks.
@@ -22,7 +23,7 @@ STACK_VALUES = {"gpu": 2**23, "cpu": 2**17}
 @dataclass
 class Evaluation:
     trials: list[dict[str, Any]] = field(default_factory=list)
-    models: dict[str, dict[str, Any]] = field(default_factory=dict)  # by category, then method
+    models: store.Entries = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
 
@@ -53,7 +54,7 @@ def run_evaluation(
                 if isinstance(outcome, Failure):
                     evaluation.failures[name] = f"{method}: {outcome.message}"
                     continue
-                model = outcome.model and store.write_model(run, name, method, outcome.model)
+                model = outcome.model and store.write_model(run, name, method, outcome.model).to_json()
                 records[name, method] = {"trials": outcome.trials, "model": model}
                 run.remember("trial", digest(name, method), records[name, method])
                 on_trials(outcome.trials)
@@ -63,7 +64,7 @@ def run_evaluation(
         if record:
             evaluation.trials += record["trials"]
             if record["model"]:
-                evaluation.models.setdefault(name, {})[method] = record["model"]
+                evaluation.models.setdefault(name, {})[method] = store.ModelEntry.from_json(record["model"])
     return evaluation
 
 

@@ -4,17 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raysgl.data.dataset import TEST, Dataset
+from raysgl.data.dataset import TEST, VAL, Dataset
 from raysgl.errors import RaysglError
-from raysgl.storage.run import digest
+from raysgl.sampling import rng_for
 
 TEST_SHARE = 0.3
 MIN_TRAIN = 5
-
-
-def rng_for(seed: int, *names: object) -> np.random.Generator:
-    """Random numbers that depend on the seed and the names alone, not on what else the run holds."""
-    return np.random.default_rng([seed, int(digest(*names), 16)])
 
 
 @dataclass(frozen=True)
@@ -29,12 +24,14 @@ class Protocol:
     def of(cls, dataset: Dataset, seed: int, wanted: list[str] | None = None) -> "Protocol":
         train, test, too_small = {}, {}, {}
         for name, rows in dataset.by_category().items():
-            splits = dataset.table["split"].loc[rows].to_numpy()
-            learn, test[name] = rows[splits != TEST], rows[splits == TEST]
-            if not len(test[name]):
-                shuffled = rng_for(seed, name, "split").permutation(learn)
-                test[name], learn = map(np.sort, np.split(shuffled, [max(1, round(TEST_SHARE * len(learn)))]))
-            if (wanted is not None and name not in wanted) or (splits == TEST).all():
+            held_out = dataset.table["split"].loc[rows].isin([VAL, TEST]).to_numpy()
+            learn, test[name] = rows[~held_out], rows[held_out]
+            if not held_out.any():
+                shuffled = rng_for(seed, name, "split").permutation(rows)
+                test_count = max(1, round(TEST_SHARE * len(rows)))
+                test[name] = np.sort(shuffled[:test_count])
+                learn = np.sort(shuffled[test_count:])
+            if (wanted is not None and name not in wanted) or held_out.all():
                 continue  # it supplies outliers
             if len(learn) < MIN_TRAIN:
                 too_small[name] = f"category {name!r} has {len(learn)} training images, and needs {MIN_TRAIN}"

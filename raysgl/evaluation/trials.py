@@ -9,9 +9,9 @@ import numpy as np
 from raysgl.detectors.base import Detector, fit_together
 from raysgl.detectors.registry import METHODS, create
 from raysgl.evaluation import metrics
-from raysgl.evaluation.protocol import rng_for
 from raysgl.numerics import BLOCK_ROWS
 from raysgl.options import Options
+from raysgl.sampling import rng_for
 from raysgl.scoring.store import REFERENCE_ROWS, Packed, pack
 from raysgl.work import Failure, attempt
 

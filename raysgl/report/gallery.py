@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysgl.cleaning.flags import KEPT, REJECTED, Decisions
 from raysgl.data import images
+from raysgl.decisions.decide import REASONS
+from raysgl.decisions.log import Choice
 from raysgl.progress import Progress
 from raysgl.report.pages import render
 from raysgl.storage.files import is_url
 from raysgl.storage.run import RunFolder
 from raysgl.work import Failure, Pool, Task
 
+KEPT, REJECTED = REASONS[Choice.KEEP], REASONS[Choice.REJECT]
 SIDE = 144
 EMBEDDED_BYTES = 20 * 2**20  # of JPEG, which makes a page of about 30 MB
 LOWEST = 0.02  # the slider's end: the page lists every image from this probability on
@@ -78,7 +80,6 @@ def clean_page(
     shown: pd.DataFrame,
     thumbnails: Mapping[str, str],
     locate: Callable[[str], str] | None,
-    decisions: Decisions,
 ) -> bytes:
     def card(row: Any) -> list[Any]:
         location = locate(row.path) if locate and not row.pictured else ""
@@ -103,8 +104,7 @@ def clean_page(
             }
         )
     decided = scores[scores["reason"].isin([KEPT, REJECTED])]
-    earlier = [[content, category, rejected, ""] for (content, category), rejected in decisions.items()]
-    earlier += [[row.content, row.category, bool(row.outlier), row.path] for row in decided.itertuples()]
+    earlier = [[row.content, row.category, bool(row.outlier), row.path] for row in decided.itertuples()]
     data = {"id": summary["id"], "threshold": summary["threshold"], "categories": index, "earlier": earlier}
     return render(
         "clean.html",

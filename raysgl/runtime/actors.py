@@ -1,12 +1,11 @@
 """The Ray pool: long-lived actors that serve every stage, one per GPU and one per core."""
 
 import math
-import os
-import socket
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 import ray
@@ -14,7 +13,10 @@ import ray
 from raysgl.errors import RaysglError, describe
 from raysgl.options import Options
 from raysgl.progress import Progress
-from raysgl.work import Failure, Shared, Task, attempt
+from raysgl.runtime import ray_private
+from raysgl.runtime.diagnostics import Diagnostics
+from raysgl.runtime.worker import Worker
+from raysgl.work import Failure, Shared, Task, WorkerReport
 
 ATTEMPTS = 4  # a task that loses this many workers is given up
 TICK = 1.0  # seconds between looks at the cluster
@@ -22,28 +24,16 @@ NOTICE = 30.0  # seconds between messages while waiting
 GPU_GRACE = 30.0  # how long the first GPU work waits for the other GPUs' actors to start
 
 
-@ray.remote(max_restarts=-1)
-class Worker:
-    def __init__(self, has_gpu: bool) -> None:
-        from threadpoolctl import threadpool_limits
+class Resource(StrEnum):
+    GPU = "GPU"
+    CORE = "core"
 
-        from raysgl.detectors.autoencoder import SGLAutoencoder
-        from raysgl.runtime.local import usable_device
 
-        self.device = usable_device() if has_gpu else "cpu"
-        threadpool_limits(1)
-        SGLAutoencoder(epochs=1, random_state=0).fit([[0], [1], [2]])  # the slow imports, and the compiled kernel
+Queues = dict[Resource, deque[Task]]  # by what the tasks would rather run on
 
-    def ready(self) -> dict[str, Any]:
-        return {
-            "host": socket.gethostname(),
-            "pid": os.getpid(),
-            "gpus": list(map(str, ray.get_gpu_ids())),
-            "device": self.device,
-        }
 
-    def run(self, function: Callable[..., Any], takes_device: bool, *args: Any) -> Any:
-        return attempt(function, *args, **({"device": self.device} if takes_device else {}))
+def _preferred(task: Task) -> Resource:
+    return Resource.GPU if task.gpu else Resource.CORE
 
 
 @dataclass(eq=False)
@@ -51,13 +41,23 @@ class _Slot:
     """An actor. `call` is what we await from it: its `task`, or with no task, its start."""
 
     actor: Any
-    gpu: bool
+    resource: Resource
     call: Any = None
     task: Task | None = None
-    about: dict[str, Any] = field(default_factory=dict)
+    report: WorkerReport | None = None
 
     def await_start(self) -> None:
-        self.call, self.task = self.actor.ready.options(max_task_retries=-1).remote(), None
+        self.task = None
+        self.call = self.actor.ready.options(max_task_retries=-1).remote()
+
+    def give(self, task: Task) -> None:
+        self.task = task
+        self.call = self.actor.run.remote(task.function, task.gpu, *map(_sent, task.args))
+
+    def count(self, task: Task) -> None:
+        assert self.report is not None
+        name = task.function.__name__
+        self.report.tasks[name] = self.report.tasks.get(name, 0) + 1
 
     @property
     def started(self) -> bool:
@@ -71,140 +71,172 @@ class ActorPool:
     actor rather than to Ray's task retry, which would wait for an actor whose node may never come back.
     """
 
-    def __init__(self, options: Options, progress: Progress) -> None:
-        self._options, self._progress = options, progress
+    def __init__(self, options: Options, progress: Progress, diagnostics: Diagnostics) -> None:
+        self._options, self._progress, self._diagnostics = options, progress, diagnostics
         self._slots: list[_Slot] = []
-        self._seen: list[dict[str, Any]] = []
+        self._reports: list[WorkerReport] = []
         self.seconds_starting = 0.0  # spent with no actor to work on
-        self._born = time.monotonic()
-        self._look()
-        if options.gpus and not self._limits[True]:
-            progress.warn(f"--gpus {options.gpus}: this Ray has no GPU and cannot add one, so the work runs on CPUs.")
-        elif options.gpus and self._limits[True] < options.gpus // options.gpus_per_worker and not options.workers:
-            progress.say(f"--gpus {options.gpus}: this Ray has fewer. Nodes that join will be used.")
-        if options.workers and options.workers > max(self._limits.values()):
-            progress.say(
-                f"--workers {options.workers}: this Ray has room for {max(self._limits.values())}. "
-                "Nodes that join will be used."
-            )
+        self._created_at = time.monotonic()
+        self._update_limits()
+        self._mention_unmet_requests()
 
     def gpu_workers(self) -> int:
-        return self._limits[True]
+        return self._limits[Resource.GPU]
 
-    def workers(self) -> list[dict[str, Any]]:
-        return self._seen
+    def workers(self) -> list[WorkerReport]:
+        return self._reports
 
     def close(self) -> None:
         self._release(lambda slot: True)
 
     def map(self, tasks: list[Task], *, last: bool = False) -> Iterator[tuple[Any, Any]]:
-        queues: dict[bool, deque[Task]] = {True: deque(), False: deque()}  # by whether a GPU is of use
-        for gpu, queue in queues.items():
-            queue.extend(sorted((task for task in tasks if task.gpu == gpu), key=lambda task: -task.cost))
+        queues: Queues = {resource: deque() for resource in Resource}
+        for task in sorted(tasks, key=lambda task: -task.cost):
+            queues[_preferred(task)].append(task)
         tasks.clear()
         losses: Counter[int] = Counter()
-        self._served = self._noticed = time.monotonic()
+        self._served_at = self._noticed_at = time.monotonic()
         while any(queues.values()) or any(slot.task for slot in self._slots):
             self._resize(queues, last)
             self._dispatch(queues)
-            calls = {slot.call: slot for slot in self._slots if slot.call is not None}
-            if not calls:
-                time.sleep(TICK)
-                continue
-            for call in self._wait(list(calls)):
-                slot = calls[call]
-                task, slot.call, slot.task = slot.task, None, None
-                try:
-                    outcome = ray.get(call)
-                except ray.exceptions.RayError as error:
-                    if task is None:
-                        raise RaysglError(
-                            f"A worker could not start: {_cause(error)}. Install raysgl on every node."
-                        ) from error
-                    slot.await_start()
-                    losses[id(task)] += 1
-                    if losses[id(task)] < ATTEMPTS:
-                        self._progress.say("A worker was lost. Its work goes to another.")
-                        queues[task.gpu].appendleft(task)
-                        continue
-                    outcome = Failure(f"It lost {ATTEMPTS} workers: {describe(error)}")
-                if task is None:
-                    slot.about = outcome | {"tasks": Counter()}
-                    self._seen.append(slot.about)
+            for slot in self._answered():
+                if slot.task is None:
+                    self._welcome(slot)
                 else:
-                    slot.about["tasks"][task.function.__name__] += 1
-                    self._dispatch(queues)  # before the driver stops to write the result
-                    yield task.key, outcome
+                    yield from self._collect(slot, slot.task, queues, losses)
         if last:
-            self._release(lambda slot: slot.gpu)
+            self._release(lambda slot: slot.resource is Resource.GPU)
 
-    def _wait(self, calls: list[Any]) -> list[Any]:
-        start, done = time.monotonic(), ray.wait(calls, timeout=TICK, fetch_local=False)[0]
+    def _answered(self) -> list[_Slot]:
+        """The slots whose calls end within a tick."""
+        awaited = {slot.call: slot for slot in self._slots if slot.call is not None}
+        if not awaited:
+            time.sleep(TICK)
+            return []
+        start = time.monotonic()
+        done, _ = ray.wait(list(awaited), timeout=TICK, fetch_local=False)
         if not any(slot.started for slot in self._slots):
             self.seconds_starting += time.monotonic() - start
-        return done
+        return [awaited[call] for call in done]
 
-    def _look(self) -> None:
+    def _welcome(self, slot: _Slot) -> None:
+        try:
+            report = ray.get(slot.call)
+        except ray.exceptions.RayError as error:
+            self._diagnostics.record("A worker's start", str(error))
+            cause = str(error).strip().splitlines()[-1][:200]
+            raise RaysglError(f"A worker could not start: {cause}. Install raysgl on every node.") from error
+        slot.call, slot.report = None, report
+        self._reports.append(report)
+        self._progress.detail(f"A worker started on {report.host}, as process {report.pid}, on {report.device}")
+
+    def _collect(self, slot: _Slot, task: Task, queues: Queues, losses: Counter[int]) -> Iterator[tuple[Any, Any]]:
+        """The task's key and outcome; or nothing, if it lost its worker and goes to another."""
+        try:
+            outcome = ray.get(slot.call)
+            slot.call = slot.task = None
+        except ray.exceptions.RayError as error:
+            slot.await_start()
+            losses[id(task)] += 1
+            if losses[id(task)] < ATTEMPTS:
+                self._progress.say("A worker was lost. Its work goes to another.")
+                self._progress.detail(str(error))
+                queues[_preferred(task)].appendleft(task)
+                return
+            outcome = Failure(f"It lost {ATTEMPTS} workers: {describe(error)}", str(error))
+        slot.count(task)
+        self._dispatch(queues)  # before the driver stops to write the result
+        yield task.key, outcome
+
+    def _update_limits(self) -> None:
         """How many actors of each kind the cluster has room for, now or by scaling up."""
-        options, now = self._options, ray.cluster_resources()
-        most = ray._private.state.state.get_max_resources_from_cluster_config() or {}
+        options = self._options
+        present, possible = ray.cluster_resources(), ray_private.most_resources()
         # Only an explicit request, or having none at all, makes the autoscaler add nodes.
-        gpus = min(max(now.get("GPU", 0), most.get("GPU", 0)), math.inf if options.gpus is None else options.gpus)
-        gpus = gpus if options.gpus else min(gpus, max(now.get("GPU", 0), 1))
-        cores = max(now.get("CPU", 0), min(most.get("CPU", 0), options.workers or 1), 1)
+        gpus_wanted = max(present.get("GPU", 0), 1) if options.gpus is None else options.gpus
+        gpus = min(gpus_wanted, max(present.get("GPU", 0), possible.get("GPU", 0)))
+        cores_to_ask_for = min(possible.get("CPU", 0), options.workers or 1)
+        cores = max(present.get("CPU", 0), cores_to_ask_for, 1)
+        actors_per_gpu = int(1 / options.gpus_per_worker + 1e-9)
         cap = options.workers or math.inf
-        self._limits = {
-            True: int(min(int(gpus) * int(1 / options.gpus_per_worker + 1e-9), cap)),
-            False: int(min(cores, cap)),
-        }
-        self._looked = time.monotonic()
+        self._limits = {Resource.GPU: int(min(int(gpus) * actors_per_gpu, cap)), Resource.CORE: int(min(cores, cap))}
+        self._looked_at = time.monotonic()
 
-    def _resize(self, queues: dict[bool, deque[Task]], last: bool) -> None:
-        if time.monotonic() - self._looked > TICK:
-            self._look()
-        has_gpus = self._limits[True] > 0
-        waiting = {True: len(queues[True]) * has_gpus, False: len(queues[False]) + len(queues[True]) * (not has_gpus)}
-        for gpu, count in waiting.items():
-            slots = [slot for slot in self._slots if slot.gpu == gpu]
-            wanted = min(self._limits[gpu], count + sum(slot.task is not None for slot in slots))
-            # A GPU actor holds no core, so that neither kind can block the other.
-            resources = {"num_cpus": 0, "num_gpus": self._options.gpus_per_worker} if gpu else {"num_cpus": 1}
+    def _mention_unmet_requests(self) -> None:
+        options, say = self._options, self._progress.say
+        if options.gpus and not self.gpu_workers():
+            self._progress.warn(
+                f"--gpus {options.gpus}: this Ray has no GPU and cannot add one, so the work runs on CPUs."
+            )
+        elif options.gpus and self.gpu_workers() < options.gpus // options.gpus_per_worker and not options.workers:
+            say(f"--gpus {options.gpus}: this Ray has fewer. Nodes that join will be used.")
+        room = max(self._limits.values())
+        if options.workers and options.workers > room:
+            say(f"--workers {options.workers}: this Ray has room for {room}. Nodes that join will be used.")
+
+    def _queues_for(self, resource: Resource, queues: Queues) -> list[deque[Task]]:
+        """What an actor of this kind takes. Without GPUs, cores take everything."""
+        if self.gpu_workers():
+            return [queues[resource]]
+        return list(queues.values()) if resource is Resource.CORE else []
+
+    def _slots_of(self, resource: Resource) -> list[_Slot]:
+        return [slot for slot in self._slots if slot.resource is resource]
+
+    def _resize(self, queues: Queues, last: bool) -> None:
+        if time.monotonic() - self._looked_at > TICK:
+            self._update_limits()
+        starved = []
+        for resource in Resource:
+            slots = self._slots_of(resource)
+            waiting = sum(map(len, self._queues_for(resource, queues)))
+            running = sum(slot.task is not None for slot in slots)
+            wanted = min(self._limits[resource], waiting + running)
             for _ in range(wanted - len(slots)):
-                self._slots.append(_Slot(Worker.options(**resources).remote(gpu), gpu))  # type: ignore[attr-defined]
-                self._slots[-1].await_start()
-        if last and not queues[True]:
-            self._release(lambda slot: slot.gpu and slot.task is None)
+                self._add_actor(resource)
+            if waiting and not any(slot.started for slot in slots):
+                starved.append(resource)
+        if last and not queues[Resource.GPU]:
+            self._release(lambda slot: slot.resource is Resource.GPU and slot.task is None)
+        self._watch_starvation(starved)
 
-        starved = [
-            gpu for gpu, count in waiting.items() if count and not any(s.started for s in self._slots if s.gpu == gpu)
-        ]
+    def _add_actor(self, resource: Resource) -> None:
+        has_gpu = resource is Resource.GPU
+        # A GPU actor holds no core, so that neither kind can block the other.
+        needs = {"num_cpus": 0, "num_gpus": self._options.gpus_per_worker} if has_gpu else {"num_cpus": 1}
+        slot = _Slot(Worker.options(**needs).remote(has_gpu), resource)  # type: ignore[attr-defined]
+        slot.await_start()
+        self._slots.append(slot)
+
+    def _watch_starvation(self, starved: list[Resource]) -> None:
         now = time.monotonic()
         if not starved or any(slot.task for slot in self._slots):
-            self._served = self._noticed = now
-        elif now - self._served > self._options.wait:
+            self._served_at = self._noticed_at = now
+        elif now - self._served_at > self._options.wait:
             raise RaysglError(
-                f"No worker got a {'GPU' if starved[0] else 'core'} in {self._options.wait:g} s. "
+                f"No worker got a {starved[0]} in {self._options.wait:g} s. "
                 "Add nodes, wait for the other jobs, or raise --wait; the same command resumes."
             )
-        elif now - self._noticed > NOTICE:
-            self._noticed = now
-            self._progress.warn(f"Waiting for a free {'GPU' if starved[0] else 'core'} on the cluster.")
-            self._release(lambda slot: slot.gpu not in starved)  # another job may be waiting for just these
+        elif now - self._noticed_at > NOTICE:
+            self._noticed_at = now
+            self._progress.warn(f"Waiting for a free {starved[0]} on the cluster.")
+            self._release(lambda slot: slot.resource not in starved)  # another job may be waiting for just these
 
-    def _dispatch(self, queues: dict[bool, deque[Task]]) -> None:
-        starting = time.monotonic() - self._born < GPU_GRACE and any(
-            slot.gpu and not slot.started for slot in self._slots
-        )
+    def _dispatch(self, queues: Queues) -> None:
         for slot in self._slots:
-            if slot.call is not None or (slot.gpu and starting and self._all_placed()):
+            if slot.call is not None or (slot.resource is Resource.GPU and self._other_gpus_are_starting()):
                 continue
-            mine = [queues[True]] if slot.gpu else [queues[False]] if self._limits[True] else list(queues.values())
-            if mine := [queue for queue in mine if queue]:
-                task = max(mine, key=lambda queue: queue[0].cost).popleft()
-                slot.call, slot.task = slot.actor.run.remote(task.function, task.gpu, *map(_sent, task.args)), task
+            if filled := [queue for queue in self._queues_for(slot.resource, queues) if queue]:
+                costliest = max(filled, key=lambda queue: queue[0].cost)
+                slot.give(costliest.popleft())
 
-    def _all_placed(self) -> bool:
-        return ray.cluster_resources().get("GPU", 0) >= self._limits[True] * self._options.gpus_per_worker
+    def _other_gpus_are_starting(self) -> bool:
+        if time.monotonic() - self._created_at >= GPU_GRACE:
+            return False
+        if all(slot.started for slot in self._slots_of(Resource.GPU)):
+            return False
+        needed = self.gpu_workers() * self._options.gpus_per_worker
+        return ray.cluster_resources().get("GPU", 0) >= needed
 
     def _release(self, chosen: Callable[[_Slot], bool]) -> None:
         for slot in list(filter(chosen, self._slots)):
@@ -218,7 +250,3 @@ def _sent(argument: Any) -> Any:
     if argument.handle is None:
         argument.handle = ray.put(argument.make())
     return argument.handle
-
-
-def _cause(error: Exception) -> str:
-    return str(error).strip().splitlines()[-1][:200]

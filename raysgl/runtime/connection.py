@@ -1,5 +1,6 @@
 """Joining a Ray cluster, or starting a private one."""
 
+import contextlib
 import logging
 import os
 import random
@@ -10,21 +11,24 @@ import socket
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest import mock
 
 import joblib
+import psutil
 
 from raysgl.errors import RaysglError, describe
 from raysgl.progress import Progress
+from raysgl.runtime.diagnostics import Diagnostics
 
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
+INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
-def connected(address: str | None, workers: int | None, progress: Progress) -> Iterator[None]:
+def connected(address: str | None, workers: int | None, progress: Progress, diagnostics: Diagnostics) -> Iterator[None]:
     """Use the Ray that this process has, else the named cluster or the job's, else an embedded one.
 
     Whatever this starts is gone at the end, and so are its changes to the process.
@@ -33,28 +37,58 @@ def connected(address: str | None, workers: int | None, progress: Progress) -> I
         yield
         return
     address = address or os.environ.get("RAY_ADDRESS")
-    with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, QUIET))
-        stack.enter_context(mock.patch.object(sys, "excepthook", sys.excepthook))
-        stack.callback(random.setstate, random.getstate())  # Ray draws its ports from the global generator
-        import ray
-
-        stack.callback(logging.getLogger("ray").setLevel, logging.getLogger("ray").level)
+    handlers = {number: signal.getsignal(number) for number in INTERRUPTS}
+    stack = ExitStack()
+    try:
+        stack.enter_context(_process_state_kept())
+        os.environ.update(QUIET)
         progress.say(f"Joining Ray at {address}" if address else "Starting Ray")
-        settings = {"address": address} if address else _embedded(stack, workers)
-        stack.callback(ray.shutdown)
-        handler = signal.getsignal(signal.SIGTERM)
         try:
-            if address:
-                _check_reachable(address)
-            ray.init(**settings, log_to_driver=False, logging_level=logging.ERROR)
+            _start(stack, address, workers, progress, diagnostics)
+        except SystemExit:  # Ray's own handler of SIGTERM, which holds until ours is back
+            raise KeyboardInterrupt from None
         except Exception as error:
             what = f"join Ray at {address}" if address else "start Ray"
             remedy = "Check the address and the token" if address else "Use --workers 0 to work without it"
+            if not address:
+                diagnostics.record("Starting Ray", traceback.format_exc())
             raise RaysglError(f"Cannot {what}: {describe(error).rstrip('.')}. {remedy}.") from error
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
+        _handle(handlers)
         yield
+    finally:
+        _handle(dict.fromkeys(INTERRUPTS, lambda *_: None))  # an interrupt here would leave processes and files behind
+        try:
+            stack.close()
+        finally:
+            _handle(handlers)
+
+
+def _start(
+    stack: ExitStack, address: str | None, workers: int | None, progress: Progress, diagnostics: Diagnostics
+) -> None:
+    import ray
+
+    from raysgl.runtime import ray_private
+
+    logger = logging.getLogger("ray")
+    stack.callback(logger.setLevel, logger.level)
+    output = {"log_to_driver": progress.verbose, "logging_level": logging.INFO if progress.verbose else logging.ERROR}
+    if address:
+        _check_reachable(address)
+        stack.callback(ray.shutdown)
+        ray.init(address=address, **output)
+        return
+    stack.enter_context(ray_private.loopback_only())
+    # A token of its own, so that Ray neither writes one to the user's home nor says so.
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    # Socket paths are short, so this cannot follow TMPDIR.
+    folder = tempfile.mkdtemp(prefix="raysgl-", dir="/tmp" if os.name == "posix" else None)
+    stack.callback(shutil.rmtree, folder, ignore_errors=True)
+    stack.callback(diagnostics.keep_ray_logs, ray_private.logs_in(folder))
+    stack.callback(_end_stragglers, folder)
+    stack.callback(ray.shutdown)
+    cores = max(workers or 0, joblib.cpu_count())
+    ray_private.init_in(folder, address="local", include_dashboard=False, num_cpus=cores, **output)
 
 
 def _check_reachable(address: str) -> None:
@@ -64,19 +98,33 @@ def _check_reachable(address: str) -> None:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
 
 
-def _embedded(stack: ExitStack, workers: int | None) -> dict[str, Any]:
-    from ray._private import node, ray_constants
+def _end_stragglers(folder: str) -> None:
+    """`ray.shutdown` does not know the processes of a start that was cut short. They name our folder."""
+    ended = []
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if any(folder in word for word in child.cmdline()):
+                child.kill()
+                ended.append(child)
+    psutil.wait_procs(ended, timeout=5)
 
-    # With clusters switched off, Ray binds to loopback, and does not find its address by way of a public DNS server.
-    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
-    stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-    # Without a dashboard, the API server's one job is usage reports, and it asks cloud metadata addresses even
-    # when those are off. Ray has no switch for that.
-    stack.enter_context(mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None))
-    # A token of its own, so that Ray neither writes one to the user's home nor says so.
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    # Socket paths are short, so this cannot follow TMPDIR.
-    logs = tempfile.mkdtemp(prefix="raysgl-", dir="/tmp" if os.name == "posix" else None)
-    stack.callback(shutil.rmtree, logs, ignore_errors=True)
-    cores = max(workers or 0, joblib.cpu_count())
-    return {"address": "local", "include_dashboard": False, "num_cpus": cores, "_temp_dir": logs}
+
+def _handle(handlers: dict[signal.Signals, Any]) -> None:
+    if threading.current_thread() is threading.main_thread():
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _process_state_kept() -> Iterator[None]:
+    environment = dict(os.environ)
+    excepthook = sys.excepthook
+    random_state = random.getstate()  # Ray draws its ports from the global generator
+    try:
+        yield
+    finally:
+        for name in set(os.environ) - set(environment):
+            del os.environ[name]
+        os.environ.update(environment)
+        sys.excepthook = excepthook
+        random.setstate(random_state)

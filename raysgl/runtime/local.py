@@ -13,7 +13,7 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from raysgl.training.stack import resolve_device
-from raysgl.work import Shared, Task, attempt
+from raysgl.work import Shared, Task, WorkerReport, attempt
 
 
 def usable_device() -> str:
@@ -30,7 +30,7 @@ class LocalPool:
     def gpu_workers(self) -> int:
         return int(self._device != "cpu")
 
-    def workers(self) -> list[dict[str, Any]]:
+    def workers(self) -> list[WorkerReport]:
         return []
 
     def map(self, tasks: list[Task], *, last: bool = False) -> Iterator[tuple[Any, Any]]:
@@ -50,5 +50,7 @@ class LocalPool:
 
     def _run(self, task: Task) -> tuple[Any, Any]:
         args = [arg.make() if isinstance(arg, Shared) else arg for arg in task.args]
-        with self._gpu if task.gpu and self.gpu_workers() else nullcontext():
-            return task.key, attempt(task.function, *args, **({"device": self._device} if task.gpu else {}))
+        keywords = {"device": self._device} if task.gpu else {}
+        uses_gpu = task.gpu and self.gpu_workers()
+        with self._gpu if uses_gpu else nullcontext():
+            return task.key, attempt(task.function, *args, **keywords)

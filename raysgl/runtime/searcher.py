@@ -10,12 +10,11 @@ import numpy as np
 from ray.tune import Result
 from ray.tune.search import Searcher
 from ray.tune.search.sample import Categorical, Domain, Float, Integer, LogUniform, Quantized, Uniform
-from ray.tune.search.variant_generator import parse_spec_vars
-from ray.tune.utils.util import unflatten_dict
 
 from raysgl.errors import check_format
 from raysgl.evolution.front import knee_of
 from raysgl.evolution.nsga import Nsga2
+from raysgl.runtime import ray_private
 
 FORMAT = 1
 
@@ -74,7 +73,7 @@ class NSGA2Searcher(Searcher):
         self._running[trial_id] = len(self._results)
         self._results.append(None)
         values = {key: _value(domain, float(x)) for (key, domain), x in zip(self._domains.items(), point, strict=True)}
-        return unflatten_dict(self._constants | values)
+        return ray_private.nest(self._constants | values)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         if trial_id in self._running:
@@ -96,22 +95,20 @@ class NSGA2Searcher(Searcher):
         self._points = self._nsga.ask()
 
     def _read_space(self, space: Mapping[str, Any]) -> None:
-        constants, domains, grids = parse_spec_vars(dict(space))
+        constants, domains, grids = ray_private.flatten_space(space)
         if grids:
             raise ValueError("NSGA2Searcher does not take grid_search. Use tune.choice.")
-        self._constants, self._domains = (
-            {"/".join(map(str, path)): item for path, item in part} for part in (constants, domains)
-        )
+        self._constants, self._domains = constants, domains
         for domain in self._domains.values():
             _value(domain, 0.5)  # refuse an unsupported one now
 
 
 def knee_result(results: Iterable[Result], *, metric: Sequence[str], mode: Sequence[str] = ("min", "min")) -> Result:
     """The result at the knee of the front of a Tuner's results."""
-    finished, signs = [result for result in results if not result.error], _signs(metric, mode)
-    return finished[
-        knee_of(np.array([_objectives(result.metrics, metric, signs) for result in finished]).reshape(-1, 2))
-    ]
+    signs = _signs(metric, mode)
+    finished = [result for result in results if not result.error]
+    objectives = np.array([_objectives(result.metrics, metric, signs) for result in finished])
+    return finished[knee_of(objectives.reshape(-1, 2))]
 
 
 def _signs(metric: Sequence[str], mode: Sequence[str]) -> list[int]:
@@ -136,5 +133,7 @@ def _value(domain: Domain, x: float) -> Any:
     low, high = domain.lower, domain.upper
     value = low * (high / low) ** x if isinstance(sampler, LogUniform) else low + (high - low) * x
     if step:
-        return min(max(round(value / step), math.ceil(low / step - 1e-9)), math.floor(high / step + 1e-9)) * step
+        fewest_steps = math.ceil(low / step - 1e-9)
+        most_steps = math.floor(high / step + 1e-9)
+        return step * min(max(round(value / step), fewest_steps), most_steps)
     return min(math.floor(value), high - 1) if isinstance(domain, Integer) else value

@@ -1,50 +1,96 @@
 """RUN/models: a safetensors file for each category and method, and an index."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
+from raysgl.data.backbones import Backbone
 from raysgl.detectors.base import Detector
-from raysgl.detectors.registry import METHODS
 from raysgl.detectors.saving import to_bytes
 from raysgl.detectors.scaling import shuffled
-from raysgl.scoring.odds import Scale
-from raysgl.storage.run import INDEX, RunFolder, digest
+from raysgl.errors import RaysglError
+from raysgl.sampling import digest
+from raysgl.scoring.calibration import Calibration
+from raysgl.storage.files import reaching
+from raysgl.storage.run import INDEX, RunFolder
 
-FORMAT = 1
+FORMAT = 2
 REFERENCE_ROWS = 200
 
 
 @dataclass(frozen=True)
 class Packed:
+    """A fitted model on its way from a worker to the run."""
+
     data: bytes
-    scale: Scale
+    calibration: Calibration
 
 
-def pack(detector: Detector, rows: np.ndarray, strangers: np.ndarray) -> Packed:
-    """A fitted detector, with what its own held-out rows and other categories' rows score."""
-    reference = -detector.score_samples(strangers if len(strangers) else shuffled(rows))
-    return Packed(
-        to_bytes(detector), Scale.fit(-detector.held_out_scores_, reference, "saved", alone=not len(strangers))
-    )
+@dataclass(frozen=True)
+class ModelEntry:
+    file: str
+    calibration: Calibration
+
+    def to_json(self) -> dict[str, Any]:
+        return {"file": self.file, "scale": asdict(self.calibration)}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "ModelEntry":
+        return cls(record["file"], Calibration.from_json(record["scale"]))
 
 
-def write_model(run: RunFolder, category: str, method: str, model: Packed) -> dict[str, Any]:
-    """Write the file, and return its entry for the index."""
+Entries = dict[str, dict[str, ModelEntry]]  # by category, then method
+
+
+@dataclass(frozen=True)
+class Index:
+    entries: Entries
+    method: str  # the one that the run chose
+    backbone: Backbone | None
+    width: int
+    unjudged: Mapping[str, str] = field(default_factory=dict)  # the run's categories without a model, and why
+
+
+def pack(detector: Detector, rows: np.ndarray, negatives: np.ndarray) -> Packed:
+    """A fitted detector, with what its own held-out rows and the negatives score."""
+    alone = not len(negatives)
+    reference = -detector.score_samples(shuffled(rows) if alone else negatives)
+    return Packed(to_bytes(detector), Calibration.fit(-detector.held_out_scores_, reference, alone=alone))
+
+
+def write_model(run: RunFolder, category: str, method: str, model: Packed) -> ModelEntry:
     file = f"{digest(category)}-{method}.safetensors"
     run.write(f"models/{file}", model.data)
-    return {"file": file, "scale": asdict(model.scale)}
+    return ModelEntry(file, model.calibration)
 
 
-def write_index(
-    run: RunFolder, models: Mapping[str, Mapping[str, Any]], backbone: Mapping[str, Any] | None, width: int
-) -> bool:
-    """Index the models, by category and then method. False if there are none."""
-    if models:
-        preferred = next(method for method in METHODS if any(method in entries for entries in models.values()))
-        run.write_json(
-            INDEX, {"format": FORMAT, "backbone": backbone, "width": width, "method": preferred, "categories": models}
-        )
-    return bool(models)
+def write_index(run: RunFolder, index: Index) -> None:
+    categories = {
+        category: {method: entry.to_json() for method, entry in entries.items()}
+        for category, entries in index.entries.items()
+    }
+    backbone = index.backbone and index.backbone.record()
+    record = {"format": FORMAT, "backbone": backbone, "width": index.width, "method": index.method}
+    run.write_json(INDEX, record | {"categories": categories, "unjudged": dict(index.unjudged)})
+
+
+def read_index(run: RunFolder) -> Index:
+    if not run.exists(INDEX):
+        raise RaysglError(f"{run} holds no models. Give a finished run of clean, search or evaluate.")
+    record = run.read_json(INDEX, FORMAT)
+    with reaching(f"read {INDEX} in {run}"):
+        entries = {
+            category: {method: ModelEntry.from_json(entry) for method, entry in saved.items()}
+            for category, saved in record["categories"].items()
+        }
+        unjudged = record["unjudged"] if record["format"] > 1 else _unjudged_of_format_1(run, entries)
+        return Index(entries, record["method"], Backbone.from_json(record["backbone"]), record["width"], unjudged)
+
+
+def _unjudged_of_format_1(run: RunFolder, entries: Entries) -> dict[str, str]:
+    if not run.exists("tables/categories.csv"):
+        return {}
+    names = run.read_table("tables/categories.csv")["category"]
+    return {name: "not judged: the run has no model of its category" for name in names if name not in entries}

@@ -1,5 +1,6 @@
 """Opening any location, and writing atomically."""
 
+import hashlib
 import os
 import shutil
 import tempfile
@@ -86,8 +87,19 @@ def check_writable(location: str, *, folder: bool) -> None:
     target = Path(absolute(location))
     with reaching(f"write to {location}"):
         if target.exists() and target.is_dir() != folder:
-            raise RaysglError(
-                f"Cannot write to {location}: it is a {'file' if folder else 'folder'}. Choose another name."
-            )
-        nearest = next(path for path in [target, *target.parents][not folder :] if path.exists())
+            found = "file" if folder else "folder"
+            raise RaysglError(f"Cannot write to {location}: it is a {found}. Choose another name.")
+        holder = target if folder else target.parent
+        nearest = next(path for path in [holder, *holder.parents] if path.exists())
         tempfile.TemporaryFile(dir=nearest).close()
+
+
+def sha256(location: str | Path) -> str:
+    """The hash of a file's bytes, or "" if it cannot be read."""
+    if not is_url(str(location)) and not os.path.isfile(location):  # opening a pipe would wait for ever
+        return ""
+    try:
+        with open_bytes(str(location)) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    except Exception:  # each storage service raises its own kinds
+        return ""

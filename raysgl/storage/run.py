@@ -1,36 +1,25 @@
 """The RUN folder: what it was started with, its journal, and its files."""
 
-import hashlib
 import json
 import os
-import re
-import uuid
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import IO, Any
 
 import pandas as pd
 
 from raysgl.errors import RaysglError, check_format, redact
 from raysgl.storage import files, tables
+from raysgl.storage.marker import FORMAT, FORMAT_1_OUTPUTS, Marker, family
 
-FORMAT = 1
 MARKER = "raysgl-run.json"
 SUMMARY = "summary.json"
 INDEX = "models/index.json"
+# These two hold the user's own work, so they are no outputs, and starting again leaves them.
+DECISIONS = "decisions.csv"
 QUARANTINE = "quarantine.json"
-_OWN = re.compile(
-    r"summary\.json|report\.html|kept\.npz|(front|candidates|metrics|scores|skipped|kept)\.csv"
-    r"|journal/[a-z]+-[0-9a-f]+\.json|models/(index\.json|[0-9a-f]{16}-[a-z-]+\.safetensors)|thumbnails/[0-9a-f]{64}\.jpg"
-    r"|plots/(front|roc|methods|auc-by-category|f1-by-category|rounds|train-outliers|boundaries)\.png"
-    r"|tables/(trials|means|paired|rounds|sparsity|train-outliers|categories)\.csv"
-    rf"|(\w+/)?\.[0-9a-f]{{32}}{re.escape(files.PARTIAL)}"
-)
-
-
-def digest(*parts: object) -> str:
-    """A name that is safe in any file system, whatever the parts hold."""
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+QUARANTINE_TAG = ".raysgl-quarantine"  # in a quarantine folder; it holds the run's id
 
 
 class RunFolder:
@@ -39,57 +28,64 @@ class RunFolder:
         self._fs, self._root = files.filesystem(self.location)
         self._real = None if files.is_url(self.location) else os.path.realpath(self.location)
         self._earlier: set[str] = set()
-        self.marker: dict[str, Any] = {}
+        self._may_replace = False
 
     def __str__(self) -> str:
         return redact(self.location)
 
-    @classmethod
-    def finished(cls, location: str) -> tuple["RunFolder", dict[str, Any]]:
-        """A run that has results, and its summary."""
-        run = cls(location)
-        if not run.exists(SUMMARY):
-            state = (
-                "is unfinished. Run its command again"
-                if run.exists(MARKER)
-                else "is not a raysgl run. Give the --out folder of one"
-            )
-            raise RaysglError(f"{location} {state}.")
-        return run, run.read_json(SUMMARY, FORMAT)
+    @cached_property
+    def marker(self) -> Marker:
+        if not self.exists(MARKER):
+            return Marker()
+        with files.reaching(f"read {MARKER} in {self}"):
+            return Marker.from_json(self.read_json(MARKER, FORMAT))
 
-    def begin(self, command: str, training: Mapping[str, Any], *, overwrite: bool) -> None:
-        """Start the run, or check that this is the same command on the same data. The caller holds the lock."""
-        started, own = self.exists(MARKER), self._own_files()
-        if own and not started and not overwrite:
+    def summary(self) -> dict[str, Any]:
+        """Refuses a run that has no results."""
+        if self.exists(SUMMARY):
+            return self.read_json(SUMMARY, FORMAT)
+        if self.exists(MARKER):
+            raise RaysglError(f"{self} is unfinished. Run its command again.")
+        raise RaysglError(f"{self} is not a raysgl run. Give the --out folder of one.")
+
+    def begin(self, facts: Mapping[str, Any], *, overwrite: bool) -> None:
+        """Start the run, or check that this is the same command as before. The caller holds the lock."""
+        started = self.exists(MARKER)
+        if not started:
+            self.marker.outputs = list(FORMAT_1_OUTPUTS)  # the names that a stranger's folder must not have
+        names = self._listing()
+        outputs = self._outputs_among(names)
+        if outputs and not started and not overwrite:
             raise RaysglError(
-                f"{self} is not a raysgl run, but holds {own[0]}. Choose another --out, or add --overwrite."
+                f"{self} is not a raysgl run, but holds {outputs[0]}. Choose another --out, or add --overwrite."
             )
-        if overwrite and self.exists(QUARANTINE):
-            raise RaysglError(f"{self} has images in quarantine. Run `raysgl restore` first, or choose another --out.")
-        for name in sorted(own, key=lambda name: name != SUMMARY):
-            if overwrite or name.endswith(files.PARTIAL):
-                with files.reaching(f"remove {name} from {self}"):
-                    self._fs.rm_file(f"{self._root}/{name}")
-        self.marker = {"format": FORMAT, "id": uuid.uuid4().hex, "started_with": {}}
-        facts = {"command": command, **training}
-        if started and not overwrite:
-            earlier, self._earlier = self.read_json(MARKER, FORMAT), set(own)
-            # A run that stopped before any work has nothing to lose by a mended command.
-            if (
-                any(name.startswith(("journal/", SUMMARY)) for name in own)
-                or facts.items() <= earlier["started_with"].items()
-            ):
-                self.marker = earlier
+        self._remove([name for name in names if name.endswith(files.PARTIAL)])
+        self._may_replace = overwrite
+        if overwrite or not started:
+            self._remove(outputs)
+            self.marker = Marker()
+        elif self._has_work(outputs) or facts.items() <= self.marker.started_with.items():
+            self._earlier = set(outputs)
+        else:  # a run that stopped before any work has nothing to lose by a mended command
+            self.marker = Marker(outputs=self.marker.outputs)
         self.require(facts)
 
     def require(self, facts: Mapping[str, Any]) -> None:
         """Record facts that the journal depends on, or refuse if they differ from the recorded ones."""
-        known = self.marker["started_with"]
+        known = self.marker.started_with
         for key, value in facts.items():
             if known.setdefault(key, value) != value:
                 what = "other DATA" if key.startswith("data_") else f"{key.replace('_', '-')} {known[key]}, not {value}"
                 raise RaysglError(f"{self} was started with {what}. Choose another --out, or add --overwrite.")
-        self.write_json(MARKER, self.marker)
+        self.save_marker()
+
+    def renew(self, facts: Mapping[str, Any]) -> None:
+        """Record facts that may change. The caller sees to it that no stale work is used."""
+        self.marker.started_with |= facts
+        self.save_marker()
+
+    def save_marker(self) -> None:
+        self.write_json(MARKER, self.marker.to_json())
 
     def had(self, name: str) -> bool:
         """Whether an earlier command left this file."""
@@ -102,6 +98,15 @@ class RunFolder:
 
     def remember(self, kind: str, key: str, record: Any) -> None:
         self.write_json(f"journal/{kind}-{key}.json", record, indent=None)
+
+    def forget(self, kind: str, key: str) -> None:
+        self.discard(f"journal/{kind}-{key}.json")
+
+    def discard(self, name: str) -> None:
+        """Remove an earlier command's output."""
+        if self.had(name):
+            self._remove([name])
+            self._earlier.remove(name)
 
     def path(self, name: str) -> str:
         path = f"{self.location}/{name}"
@@ -129,6 +134,7 @@ class RunFolder:
             return tables.read_table(self.read(name))
 
     def writing(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        self._claim(name)
         return files.writing(self.path(name))
 
     def write(self, name: str, data: bytes) -> None:
@@ -142,7 +148,28 @@ class RunFolder:
         with self.writing(name) as file:
             tables.write_table(table, file)
 
-    def _own_files(self) -> list[str]:
+    def _claim(self, name: str) -> None:
+        """Enter an output in the marker, so that starting again removes it, and nothing of the user's."""
+        if name in (MARKER, DECISIONS, QUARANTINE) or family(name) in self.marker.outputs:
+            return
+        if self.exists(name) and not self._may_replace:
+            raise RaysglError(f"{self} holds {name}, which raysgl did not write. Move it away, and run this again.")
+        self.marker.outputs.append(family(name))
+        self.save_marker()
+
+    def _listing(self) -> list[str]:
         with files.reaching(f"read {self}"):
-            names = [path.removeprefix(f"{self._root}/") for path in self._fs.find(self._root, maxdepth=2)]
-        return [name for name in names if _OWN.fullmatch(name)]
+            return [path.removeprefix(f"{self._root}/") for path in self._fs.find(self._root, maxdepth=2)]
+
+    def _outputs_among(self, names: list[str]) -> list[str]:
+        return [name for name in names if family(name) in self.marker.outputs]
+
+    @staticmethod
+    def _has_work(outputs: list[str]) -> bool:
+        return any(name.startswith(("journal/", "evidence", SUMMARY)) for name in outputs)
+
+    def _remove(self, names: list[str]) -> None:
+        """The summary goes first: without it, nobody takes what is left for a finished run."""
+        for name in sorted(names, key=lambda name: name != SUMMARY):
+            with files.reaching(f"remove {name} from {self}"):
+                self._fs.rm_file(f"{self._root}/{name}")

@@ -6,55 +6,156 @@ import tempfile
 import warnings
 from collections.abc import Mapping
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from raysgl.config import read_config
 from raysgl.errors import RaysglError
-from raysgl.options import EXCLUSIVE, Options
+from raysgl.options import EXCLUSIVE, PRESETS, YES, Options, name
+from raysgl.workflows.keywords import (
+    CleanOptions,
+    EmbedOptions,
+    EvaluateOptions,
+    Location,
+    Names,
+    ScoreOptions,
+    SearchOptions,
+    documenting_options,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from raysgl.workflows.results import Result, ScoreResult, SearchResult
+    from raysgl.workflows.results import ExportResult, Result, ScoreResult, SearchResult
 
-Location = str | os.PathLike[str]
 # A location or name; a matrix of features; or a mapping with the arrays of a feature file.
 Data = Any
 
 
-def search(data: Data = None, category: Any = None, *, out: Location | None = None, **options: Any) -> "SearchResult":
+@documenting_options
+def search(
+    data: Data = None, category: Any = None, *, out: Location | None = None, **options: Unpack[SearchOptions]
+) -> "SearchResult":
     """Find the penalty's knee, then train and test every method on every category.
 
-    `category` labels the rows of a matrix. Without `out`, the run goes to a new temporary folder.
+    data: a folder, a file, a URL or a dataset's name; or a matrix of features.
+    category: the labels of a matrix's rows.
+    out: the run's folder. The default is a new temporary one.
+    {options}
+
+    >>> found = raysgl.search("digits", out="runs/digits", generations=5)
+    >>> found.knee, found.means
     """
     with warnings.catch_warnings():
         return _workflow("search").search_or_evaluate("search", *_arguments("search", data, category, out, options))
 
 
-def evaluate(data: Data = None, category: Any = None, *, out: Location | None = None, **options: Any) -> "SearchResult":
-    """Train and test every method on every category, at a given penalty."""
+@documenting_options
+def evaluate(
+    data: Data = None, category: Any = None, *, out: Location | None = None, **options: Unpack[EvaluateOptions]
+) -> "SearchResult":
+    """Train and test every method on every category, at a given penalty.
+
+    data, category, out: as for `search`.
+    {options}
+
+    >>> raysgl.evaluate("digits", lam=0.3, mu=0.5, methods=["adae-sgl", "knn"]).means
+    """
     with warnings.catch_warnings():
         return _workflow("search").search_or_evaluate("evaluate", *_arguments("evaluate", data, category, out, options))
 
 
-def clean(data: Data = None, category: Any = None, *, out: Location | None = None, **options: Any) -> "ScoreResult":
-    """Find the outliers in categories that have no clean examples."""
+@documenting_options
+def clean(
+    data: Data = None, category: Any = None, *, out: Location | None = None, **options: Unpack[CleanOptions]
+) -> "ScoreResult":
+    """Find the wrong pictures in a dataset that has no clean examples. DATA is not changed.
+
+    data: a folder with a subfolder per category, a file, a URL or a dataset's name; or a matrix of features.
+    category: the labels of a matrix's rows.
+    out: the run's folder. The default is a new temporary one.
+    {options}
+
+    >>> result = raysgl.clean("photos", out="runs/photos")
+    >>> result.findings[["path", "kind", "detail"]]
+    """
     with warnings.catch_warnings():
         return _workflow("clean").clean(*_arguments("clean", data, category, out, options))
 
 
+@documenting_options
 def score(
-    run: Location, data: Data = None, category: Any = None, *, out: Location | None = None, **options: Any
+    run: Location,
+    data: Data = None,
+    category: Any = None,
+    *,
+    out: Location | None = None,
+    **options: Unpack[ScoreOptions],
 ) -> "ScoreResult":
-    """Judge new images with a run's models. Without `out`, no file is written."""
+    """Judge new images with a run's models.
+
+    run: the folder of a finished `clean`, `search` or `evaluate`.
+    data, category: as for `clean`. Images may be without a category.
+    out: a CSV file for the scores. Without it, no file is written.
+    {options}
+
+    >>> raysgl.score("runs/photos", "new_photos").outliers
+    """
     with warnings.catch_warnings():
         return _workflow("score").score(os.path.expanduser(run), *_arguments("score", data, category, out, options))
 
 
-def embed(data: Data = None, *, out: Location | None = None, **options: Any) -> "Result":
-    """Write a feature file."""
+@documenting_options
+def embed(data: Data = None, *, out: Location | None = None, **options: Unpack[EmbedOptions]) -> "Result":
+    """Write a feature file, which is itself a DATA.
+
+    data: as for `clean`.
+    out: the .npz file.
+    {options}
+
+    >>> raysgl.embed("photos", out="photos.npz")
+    """
     with warnings.catch_warnings():
         return _workflow("embed").embed(*_arguments("embed", data, None, out, options))
+
+
+def export(
+    run: Location,
+    *,
+    to: Location,
+    refile: bool = False,
+    duplicates: bool = False,
+    kinds: Names | None = None,
+    decisions: Location | None = None,
+    copy: bool = False,
+    data: Location | None = None,
+    quiet: bool = False,
+) -> "ExportResult":
+    """Write the cleaned dataset as `to/[split/]category/`, with a metadata.csv. DATA is not changed.
+
+    run: the folder of a finished `clean`.
+    to: a new or empty folder.
+    refile: put a misfiled image under its suggested category, rather than leave it out.
+    duplicates: keep one of each group of copies.
+    kinds: further kinds of finding to leave out, such as ["blurry", "leak"].
+    decisions: a decisions file. It overrules the run's own, for this export.
+    copy: copy the files. The default is hard links where the disk allows, which share their bytes with DATA.
+    data: where DATA is, if it has moved or its address has a password.
+    quiet: show no progress.
+
+    >>> raysgl.export("runs/photos", to="cleaned", refile=True, duplicates=True)
+    """
+    with warnings.catch_warnings():
+        return _workflow("export").export(
+            _expanded(run),
+            _expanded(to),
+            refile=refile,
+            duplicates=duplicates,
+            kinds=kinds,
+            decisions=_expanded(decisions),
+            copy=copy,
+            data=_expanded(data),
+            quiet=quiet,
+        )
 
 
 def quarantine(
@@ -63,25 +164,53 @@ def quarantine(
     apply: bool = False,
     refile: bool = False,
     duplicates: bool = False,
+    kinds: Names | None = None,
     decisions: Location | None = None,
     to: Location | None = None,
 ) -> "pd.DataFrame":
-    """Plan, or with `apply` make, the moves of a clean run's flagged files. Gives a row for each."""
+    """Plan the moves of a clean run's flagged files. Gives a row for each, with its `status`.
+
+    run: the folder of a finished `clean`.
+    apply: make the moves. What an earlier call moved stays so, unless a decision or a new threshold brings it back.
+    refile: move a misfiled image to its suggested category, rather than aside.
+    duplicates: keep one of each group of copies.
+    kinds: further kinds of finding to move aside, such as ["unreadable"].
+    decisions: a decisions file. With `apply`, it is added to the run's own.
+    to: the quarantine folder. The default is beside DATA.
+
+    >>> raysgl.quarantine("runs/photos", apply=True)
+    """
     with warnings.catch_warnings():
-        places = {"decisions": decisions and os.path.expanduser(decisions), "to": to and os.path.expanduser(to)}
         return _workflow("quarantine").quarantine(
-            os.path.expanduser(run), apply=apply, refile=refile, duplicates=duplicates, **places
+            _expanded(run),
+            apply=apply,
+            refile=refile,
+            duplicates=duplicates,
+            kinds=kinds,
+            decisions=_expanded(decisions),
+            to=_expanded(to),
         )
 
 
 def restore(run: Location) -> "pd.DataFrame":
-    """Put back what `quarantine` moved."""
+    """Put back what `quarantine` moved. Gives a row for each file, with its `status`.
+
+    run: the run's folder or, if that is lost, the quarantine folder.
+
+    >>> raysgl.restore("runs/photos")
+    """
     with warnings.catch_warnings():
-        return _workflow("quarantine").restore(os.path.expanduser(run))
+        return _workflow("quarantine").restore(_expanded(run))
 
 
 def ui(*, tracking_uri: str | None = None, port: int = 5000) -> None:
-    """Serve the MLflow UI on loopback, until interrupted."""
+    """Serve the MLflow UI on loopback, until interrupted.
+
+    tracking_uri: the store. The default is MLFLOW_TRACKING_URI, or mlflow.db here.
+    port: the port, on 127.0.0.1.
+
+    >>> raysgl.ui(port=5001)
+    """
     from raysgl.progress import Progress
     from raysgl.tracking.stores import resolve_uri
     from raysgl.tracking.ui import serve
@@ -94,15 +223,29 @@ def _workflow(name: str) -> ModuleType:
     return importlib.import_module(f"raysgl.workflows.{name}")
 
 
+def _expanded(location: Location | None) -> str | None:
+    return None if location is None else os.path.expanduser(location)
+
+
 def _arguments(
-    command: str, data: Data, category: Any, out: Location | None, given: dict[str, Any]
+    command: str, data: Data, category: Any, out: Location | None, keywords: Mapping[str, Any]
 ) -> tuple[Any, str | None, Options]:
+    """Keywords win over the configuration file, that over a preset, and that over what RUN has stored."""
+    given = {**keywords, "data": data, "out": out}
     config = given.pop("config", None)
     if "lambda" in given:
         given["lam"] = given.pop("lambda")
-    given = {key: value for key, value in (given | {"data": data, "out": out}).items() if value is not None}
+    given = {key: value for key, value in given.items() if value is not None}
     given = _merged(read_config(config, command) if config else {}, given)
-    data, out = given.pop("data", None), given.pop("out", None)
+    source = _source(given.pop("data", None), category, given)
+    out = _expanded(given.pop("out", None))
+    options = Options.parse(command, _merged(_stored(command, out, given), given))
+    if out is None and command != "score":
+        out = os.path.join(tempfile.mkdtemp(prefix=f"raysgl-{command}-"), "features.npz" * (command == "embed"))
+    return source, out, options
+
+
+def _source(data: Data, category: Any, given: dict[str, Any]) -> Any:
     if data is None:
         raise RaysglError(
             "No DATA was given. Name a folder, a file or a dataset such as digits, or set `data` in --config."
@@ -110,22 +253,25 @@ def _arguments(
     if isinstance(data, str | os.PathLike):
         if category is not None:
             raise RaysglError("`category` labels the rows of a matrix. To give the run's folder, use out=.")
-        source: Any = os.fspath(data)
-    else:
-        source = dict(data) if isinstance(data, Mapping) else {"features": data}
-        if category is None and "features" in source and _labels_rows(given.get("categories"), source["features"]):
-            category = given.pop("categories")
-        source |= {} if category is None else {"category": category}
-    options = Options.parse(command, given)
-    if out is None and command != "score":
-        out = os.path.join(tempfile.mkdtemp(prefix=f"raysgl-{command}-"), "features.npz" * (command == "embed"))
-    return source, out and os.path.expanduser(out), options
+        return os.fspath(data)
+    arrays = dict(data) if isinstance(data, Mapping) else {"features": data}
+    if category is None and "features" in arrays and _labels_rows(given.get("categories"), arrays["features"]):
+        category = given.pop("categories")
+    return arrays if category is None else arrays | {"category": category}
 
 
-def _merged(from_file: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """Flags win, also over the file's options that they exclude."""
+def _stored(command: str, out: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    if out is None or command in ("score", "embed") or name(given.get("overwrite")) in YES:
+        return {}
+    stored = _workflow("stored").inherited_options(out, command)
+    preset = PRESETS.get(name(given.get("preset")), {})
+    return {key: value for key, value in stored.items() if key not in preset}
+
+
+def _merged(fallback: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """What is given wins, also over the options that it excludes."""
     beaten = {rival for pair in EXCLUSIVE for key, rival in (pair, pair[::-1]) if key in given}
-    return {key: value for key, value in from_file.items() if key not in beaten} | given
+    return {key: value for key, value in fallback.items() if key not in beaten} | given
 
 
 def _labels_rows(categories: Any, features: Any) -> bool:

@@ -7,14 +7,15 @@ from raysgl.data.vectors import write_feature_file
 from raysgl.errors import RaysglError, redact
 from raysgl.options import Options
 from raysgl.progress import Progress
-from raysgl.runtime import open_pool
+from raysgl.runtime.pool import open_pool
 from raysgl.storage import files
 from raysgl.workflows import features
 from raysgl.workflows.results import Result
 
 
 def embed(source: Source, out: str, options: Options) -> Result:
-    progress, start = Progress(quiet=options.quiet), time.perf_counter()
+    progress = Progress(quiet=options.quiet, verbose=options.verbose)
+    start = time.perf_counter()
     if not out.lower().endswith(".npz"):
         raise RaysglError(f"A feature file's name must end in .npz. Got --out {out}.")
     features.check_output(out, folder=False)
@@ -29,7 +30,7 @@ def embed(source: Source, out: str, options: Options) -> Result:
         "command": "embed",
         "images": len(dataset.table),
         "features": dataset.width,
-        "backbone": dataset.backbone,
+        "backbone": dataset.backbone and dataset.backbone.record(),
     }
     summary |= {"skipped": len(skipped), "seconds": {"embed": round(time.perf_counter() - start, 3)}}
     return Result(out=redact(out), summary=summary, skipped=skipped)

@@ -1,6 +1,7 @@
 """The first stage of every command: check what can be checked, list DATA, and get its features."""
 
 import posixpath
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -22,12 +23,19 @@ def check_output(out: str, *, folder: bool) -> None:
     files.check_writable(out, folder=folder)
 
 
-def list_data(source: Source, options: Options, progress: Progress, *, need_categories: bool = True) -> Dataset:
+def list_data(
+    source: Source,
+    options: Options,
+    progress: Progress,
+    *,
+    need_categories: bool = True,
+    moved: Mapping[str, str] | None = None,
+) -> Dataset:
     if options.backbone:
         backbones.full_name(options.backbone)
     if options.cache_dir:
         check_lasting(options.cache_dir, "--cache-dir", "/shared/cache")
-    dataset = open_data(source, cache_folder(options.cache_dir), need_categories=need_categories)
+    dataset = open_data(source, cache_folder(options.cache_dir), need_categories=need_categories, moved=moved)
     spellings: dict[str, str] = {}
     for name in dataset.table["category"].unique():
         if (other := spellings.setdefault(name.casefold().strip(), name)) != name:

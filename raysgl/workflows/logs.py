@@ -31,7 +31,7 @@ def log_means(session: Session, tables: Mapping[str, pd.DataFrame]) -> None:
 
 def log_cleaning(session: Session, categories: pd.DataFrame, method: str, threshold: float) -> None:
     counts = categories.set_index("category").astype(float)
-    totals = counts[["images", "flagged", "misfiled", "copies"]].sum().to_dict()
+    totals = counts.drop(columns=["share_flagged", "estimated_share"]).sum().to_dict()
     totals |= {"share_flagged": totals["flagged"] / totals["images"]}
     totals |= {"estimated_share": (counts["estimated_share"] * counts["images"]).sum() / totals["images"]}
     session.tracker.log(params={"method": method}, metrics=totals | {"threshold": threshold})

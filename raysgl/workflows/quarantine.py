@@ -1,53 +1,87 @@
 """`quarantine` and `restore`."""
 
-import posixpath
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from raysgl.cleaning import flags
-from raysgl.cleaning.quarantine import Move, Quarantine, plan_moves
+from raysgl.actions.moves import Status, Step
+from raysgl.actions.places import Places
+from raysgl.actions.plan import make_plan
+from raysgl.actions.quarantine import carry_out, rehearse
+from raysgl.actions.record import Record, records_in_folder
+from raysgl.actions.restore import move_back
 from raysgl.errors import RaysglError
+from raysgl.progress import Progress
 from raysgl.storage.files import is_url
 from raysgl.storage.lock import locked
-from raysgl.storage.run import QUARANTINE, RunFolder
+from raysgl.storage.run import MARKER, SUMMARY, RunFolder
+from raysgl.workflows.cleaned import CleanedRun, open_cleaned, warn_of_emptied
+
+COLUMNS = ["path", "to", "reason", "status"]
 
 
 def quarantine(
-    run: str, *, apply: bool, refile: bool, duplicates: bool, decisions: str | None, to: str | None
+    run: str, *, apply: bool, refile: bool, duplicates: bool, kinds: Any, decisions: str | None, to: str | None
 ) -> pd.DataFrame:
-    with _opened(run, to, writing=apply) as place:
-        scores = place.run.read_table("scores.csv")
-        if decisions:
-            scores = flags.apply_decisions(scores, flags.read_decisions(decisions))
-        moves = plan_moves(scores, refile=refile, duplicates=duplicates)
-        statuses = place.move_aside(moves) if apply else [place.check(move) or "planned" for move in moves]
-        return _table(place, zip(moves, statuses, strict=True))
+    progress = Progress()
+    with open_cleaned(run, progress, writing=apply) as cleaned:
+        record = cleaned.record()
+        if to is not None and Path(to).resolve() != record.folder:
+            if record.moves:
+                raise RaysglError(
+                    f"{run} already has images in {record.folder}. Leave out --to, or restore them first."
+                )
+            record.folder = Path(to).resolve()
+        record.check_places()
+        places = Places(record)
+        policy = cleaned.policy(refile=refile, duplicates=duplicates, kinds=kinds)
+        decided = cleaned.decided(decisions)
+        outcome = cleaned.outcome(decided, policy, verify=True)
+        warn_of_emptied(outcome, progress)
+        plan = make_plan(outcome, places)
+        if not apply:
+            return _table(places, rehearse(plan, places))
+        cleaned.save_decisions(decided)
+        steps = carry_out(plan, places, policy)
+        cleaned.refresh(decided)
+        return _table(places, steps)
 
 
-def restore(run: str) -> pd.DataFrame:
-    with _opened(run, None, writing=True) as place:
-        return _table(place, place.move_back() if place.run.exists(QUARANTINE) else [])
+def restore(location: str) -> pd.DataFrame:
+    """`location` is a run or, if that is lost, its quarantine folder."""
+    records = [] if is_url(location) or RunFolder(location).exists(MARKER) else records_in_folder(Path(location))
+    if records:
+        return pd.concat([_restore_from_folder(record) for record in records], ignore_index=True)
+    with open_cleaned(location, Progress(), writing=True) as cleaned:
+        record = cleaned.record()
+        table = _restore(record)
+        if len(table):
+            cleaned.refresh(cleaned.decided())
+        return table
 
 
-@contextmanager
-def _opened(location: str, to: str | None, *, writing: bool) -> Iterator[Quarantine]:
-    run, summary = RunFolder.finished(location)
-    data = summary["data"]
-    if summary["command"] != "clean":
-        raise RaysglError(f"{run} is a {summary['command']} run, which flags no files. Give a run of `raysgl clean`.")
-    if not data["is_folder"] or is_url(data["location"]) or is_url(run.location):
-        raise RaysglError(
-            "Quarantine is only for a DATA and a RUN that are folders on disk. Use the run's kept.csv instead."
-        )
-    with locked(run.location) if writing else nullcontext():
-        yield Quarantine(run, summary["id"], data["location"], to)
+def _restore_from_folder(record: Record) -> pd.DataFrame:
+    with locked(record.run.location) if record.run else nullcontext():
+        table = _restore(record)
+        if record.run and record.run.exists(SUMMARY):
+            cleaned = CleanedRun(record.run, record.run.summary(), Progress())
+            cleaned.refresh(cleaned.decided())
+        return table
 
 
-def _table(place: Quarantine, outcomes: Iterable[tuple[Move, str]]) -> pd.DataFrame:
-    rows = [
-        (move.path, posixpath.join(place.data if move.refiled else place.folder, move.to), move.why, status)
-        for move, status in outcomes
-    ]
-    return pd.DataFrame(rows, columns=["path", "to", "reason", "status"])
+def _restore(record: Record) -> pd.DataFrame:
+    record.check_places()
+    places = Places(record)
+    return _table(places, move_back(list(record.moves), places))
+
+
+def _table(places: Places, steps: Iterable[Step]) -> pd.DataFrame:
+    """`attrs["failed"]` counts the moves that the system refused."""
+    steps = list(steps)
+    rows = [(step.move.path, places.shown(step.move), step.move.why, step.description) for step in steps]
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    table.attrs["failed"] = sum(step.status is Status.FAILED for step in steps)
+    return table

@@ -71,10 +71,14 @@ class SearchResult(Result):
 
 @dataclass(repr=False, kw_only=True)
 class ScoreResult(Result):
-    """From `clean` and `score`. `scores` has a row per image, and `categories` one per category, the worst first."""
+    """From `clean` and `score`. `scores` has a row per image, and `categories` one per category, the worst first.
+
+    `findings` has a row for each finding that is raised.
+    """
 
     scores: pd.DataFrame
     categories: pd.DataFrame
+    findings: pd.DataFrame
 
     @property
     def outliers(self) -> pd.DataFrame:
@@ -82,12 +86,30 @@ class ScoreResult(Result):
         return self.scores[self.scores["outlier"] == 1].sort_values(["probability", "score"], ascending=False)
 
     def _overview(self) -> pd.DataFrame:
-        return self.categories.dropna(axis="columns", how="all")
+        kinds = self.categories.columns[self.categories.columns.get_loc("estimated_share") + 1 :]
+        not_found = [kind for kind in kinds if not self.categories[kind].any()]
+        return self.categories.drop(columns=not_found).dropna(axis="columns", how="all")
 
     def _lines(self) -> list[str]:
         lines = [f"Flagged {self.scores['outlier'].sum()} of {len(self.scores)} images."]
+        if found := [f"{count} {kind}" for kind, count in self.summary["findings"].items() if count]:
+            lines.append(f"Findings: {', '.join(found)}.")
         if unjudged := self.scores["probability"].isna().sum():
             lines.append(f"{unjudged} could not be judged; the column `reason` says why.")
         if self.summary["command"] == "clean":
             return [*lines, f"Report: {self.out}/report.html"]
         return lines + [f"Scores: {self.out}"] * bool(self.out)
+
+
+@dataclass(repr=False, kw_only=True)
+class ExportResult(Result):
+    """From `export`. `metadata` is the folder's metadata.csv."""
+
+    metadata: pd.DataFrame
+
+    def _lines(self) -> list[str]:
+        counts = self.summary
+        lines = [
+            f"Wrote {counts['images']} images to {self.out}: {counts['removed']} left out, {counts['refiled']} refiled."
+        ]
+        return lines + [f"{counts['skipped']} could not be read."] * bool(counts["skipped"])

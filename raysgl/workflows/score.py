@@ -1,25 +1,31 @@
 """`score`: judge new images with a run's models."""
 
-import numpy as np
-import pandas as pd
+from dataclasses import replace
 
-from raysgl.cleaning.copies import find_copies
-from raysgl.cleaning.flags import COLUMNS, category_table
+from raysgl.checks.base import Inspection
+from raysgl.checks.evidence import gather
 from raysgl.data import backbones
 from raysgl.data.dataset import Dataset
 from raysgl.data.sources import Source
+from raysgl.decisions import tables as result_tables
+from raysgl.decisions.decide import Outcome, decide
+from raysgl.decisions.matching import match
+from raysgl.decisions.policy import Policy
 from raysgl.errors import RaysglError, redact
 from raysgl.options import Options
 from raysgl.progress import Progress
-from raysgl.runtime import open_pool
-from raysgl.scoring.scorer import Models, load
+from raysgl.runtime.pool import open_pool
 from raysgl.storage import files, tables
+from raysgl.storage.run import RunFolder
 from raysgl.workflows import features
+from raysgl.workflows.cleaned import stored_decisions
+from raysgl.workflows.models import Models, load
 from raysgl.workflows.results import ScoreResult
 
 
 def score(run: str, source: Source, out: str | None, options: Options) -> ScoreResult:
-    progress, models = Progress(quiet=options.quiet), load(run)
+    progress = Progress(quiet=options.quiet, verbose=options.verbose)
+    models = load(run)
     if out is not None:
         features.check_output(out, folder=False)
         if isinstance(source, str) and files.absolute(source) == files.absolute(out):
@@ -28,18 +34,11 @@ def score(run: str, source: Source, out: str | None, options: Options) -> ScoreR
     backbone = _matching_backbone(models, dataset, options)
     with open_pool(options, progress) as pool:
         dataset = features.with_features(dataset, backbone, options, pool, progress)
-
-    table, parts, done = dataset.table.reset_index(drop=True), [], 0
-    for rows in dataset.chunks():
-        filed = table["category"][done : (done := done + len(rows))].tolist()
-        parts.append(models.score(rows, filed, threshold=0.5 if options.threshold is None else options.threshold))
-    scores = pd.concat([table, pd.concat(parts, ignore_index=True)], axis="columns")
-    unfiled = (table["category"] == "") | (dataset.unfiled & ~table["category"].isin(list(models)))
-    leaders = find_copies(dataset)
-    scores = scores.assign(
-        category=table["category"].mask(unfiled, scores["suggested_category"]),
-        duplicate_of=np.where(leaders == table.index, "", table["path"].to_numpy()[leaders]),
-    )[COLUMNS]
+        inspection = Inspection(dataset, pool, options, progress, models=models)
+        evidence = gather(inspection, sorted({*models, *dataset.category_names()}))
+    decided = match(stored_decisions(RunFolder(run)), evidence.images, evidence.categories)
+    outcome = _filed(decide(evidence, decided.by_image, Policy(options.flagging_threshold)), dataset)
+    scores = result_tables.scores_table(outcome)
 
     if out is not None:
         with files.writing(out) as file:
@@ -51,10 +50,23 @@ def score(run: str, source: Source, out: str | None, options: Options) -> ScoreR
         "images": len(scores),
         "flagged": int(scores["outlier"].sum()),
         "skipped": len(skipped),
+        "findings": result_tables.count_by_kind(outcome),
     }
     return ScoreResult(
-        out=out and redact(out), summary=summary, skipped=skipped, scores=scores, categories=category_table(scores, {})
+        out=out and redact(out),
+        summary=summary,
+        skipped=skipped,
+        scores=scores,
+        categories=result_tables.category_table(outcome, {}),
+        findings=result_tables.findings_table(outcome),
     )
+
+
+def _filed(outcome: Outcome, dataset: Dataset) -> Outcome:
+    """An image that came without a category is shown under its best."""
+    images = outcome.images
+    is_unfiled = ((images["category"] == "") | dataset.unfiled) & (images["best"] != "")
+    return replace(outcome, images=images.assign(category=images["category"].mask(is_unfiled, images["best"])))
 
 
 def _matching_backbone(models: Models, dataset: Dataset, options: Options) -> backbones.Backbone | None:

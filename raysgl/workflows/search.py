@@ -12,7 +12,7 @@ from raysgl.data.sources import Source
 from raysgl.detectors.registry import METHODS, find_method
 from raysgl.errors import RaysglError
 from raysgl.evaluation.fanout import run_evaluation
-from raysgl.evaluation.protocol import Protocol, rng_for
+from raysgl.evaluation.protocol import Protocol
 from raysgl.evaluation.tables import MEASURES, mean_curves, summarise
 from raysgl.evolution.objectives import MAX_ROWS, Judge
 from raysgl.evolution.search import Search, run_search
@@ -20,7 +20,8 @@ from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.report.pages import search_page
 from raysgl.report.plots import draw_all
-from raysgl.scoring.store import write_index
+from raysgl.sampling import rng_for
+from raysgl.scoring.store import Index, write_index
 from raysgl.workflows import logs
 from raysgl.workflows.features import check_output, list_data, report_skipped
 from raysgl.workflows.results import SearchResult
@@ -30,7 +31,7 @@ JUDGES = 3
 
 
 def search_or_evaluate(command: str, source: Source, out: str, options: Options) -> SearchResult:
-    progress = Progress(quiet=options.quiet)
+    progress = Progress(quiet=options.quiet, verbose=options.verbose)
     methods = options.methods or tuple(name for name, method in METHODS.items() if method.default)
     for name in methods:
         find_method(name)
@@ -41,7 +42,7 @@ def search_or_evaluate(command: str, source: Source, out: str, options: Options)
 
     with open_session(command, dataset, out, options, progress) as session:
         run = session.run
-        dataset = session.embed(dataset)
+        dataset = session.embed()
         protocol = _protocol(dataset, wanted, options, progress)
         skipped = report_skipped(dataset, run.path("skipped.csv"), progress)
 
@@ -59,7 +60,10 @@ def search_or_evaluate(command: str, source: Source, out: str, options: Options)
             )
 
         with session.stage("report"):
-            has_models = write_index(run, evaluation.models, dataset.backbone, dataset.width)
+            if has_models := bool(evaluation.models):
+                chosen = next(name for name in METHODS if any(name in saved for saved in evaluation.models.values()))
+                unjudged = {name: f"not judged: {why}" for name, why in protocol.too_small.items()}
+                write_index(run, Index(evaluation.models, chosen, dataset.backbone, dataset.width, unjudged))
             tables = summarise(evaluation.trials) | (
                 {"front": found.front, "candidates": found.candidates} if found else {}
             )

@@ -5,7 +5,7 @@ import posixpath
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from raysgl import __version__
@@ -14,14 +14,16 @@ from raysgl.data.dataset import Dataset
 from raysgl.errors import RaysglError, redact
 from raysgl.options import DEFAULT_PENALTY, Options
 from raysgl.progress import Progress
-from raysgl.runtime import LazyPool, open_pool
 from raysgl.runtime.jobs import check_lasting
+from raysgl.runtime.pool import LazyPool, open_pool
 from raysgl.storage import files
 from raysgl.storage.lock import locked
+from raysgl.storage.origin import Origin, same_place
 from raysgl.storage.run import FORMAT, SUMMARY, RunFolder
 from raysgl.tracking.stores import embedded_path, resolve_uri
 from raysgl.tracking.tracker import Tracker
 from raysgl.workflows.features import choose_backbone, with_features
+from raysgl.workflows.stored import options_to_store
 
 LIBRARIES = ("torch", "numpy", "numba", "scikit-learn", "pymoo", "ray", "mlflow", "timm", "transformers", "pillow")
 
@@ -29,7 +31,7 @@ LIBRARIES = ("torch", "numpy", "numba", "scikit-learn", "pymoo", "ray", "mlflow"
 def with_penalty(options: Options) -> Options:
     """The options with λ and μ settled: given, from a search's knee, or the defaults."""
     if options.from_run:
-        knee = RunFolder.finished(options.from_run)[1]["knee"]
+        knee = RunFolder(options.from_run).summary()["knee"]
         return replace(options, lam=knee["lambda"], mu=knee["mu"])
     lam, mu = DEFAULT_PENALTY
     return replace(
@@ -56,6 +58,10 @@ class Session:
     tracker: Tracker
     progress: Progress
     backbone: Backbone | None
+    listed: Dataset
+    may_update: bool  # whether RUN follows a change of DATA, rather than refusing it
+    fingerprint: str = ""
+    features_fingerprint: str = ""
     seconds: dict[str, float] = field(default_factory=dict)
     shared_params: dict[str, Any] = field(default_factory=dict)  # repeated on every MLflow run, for the compare view
 
@@ -66,12 +72,17 @@ class Session:
         yield
         self.seconds[name] = round(time.perf_counter() - start - (self.pool.seconds_starting - starting), 3)
 
-    def embed(self, dataset: Dataset) -> Dataset:
+    def embed(self) -> Dataset:
         with self.stage("embed"):
-            dataset = with_features(dataset, self.backbone, self.options, self.pool, self.progress)
-        fingerprint = dataset.fingerprint()
-        self.run.require({"data_content": fingerprint})
-        self.tracker.log(params={"fingerprint": fingerprint, "images": len(dataset.table), "features": dataset.width})
+            dataset = with_features(self.listed, self.backbone, self.options, self.pool, self.progress)
+        self.fingerprint = dataset.fingerprint()
+        facts = {"data_content": self.fingerprint}
+        if self.backbone is None:  # a file's features can be replaced, under the same names and hashes
+            facts["data_features"] = self.features_fingerprint = dataset.features_fingerprint()
+        (self.run.renew if self.may_update else self.run.require)(facts)
+        self.tracker.log(
+            params={"fingerprint": self.fingerprint, "images": len(dataset.table), "features": dataset.width}
+        )
         return dataset
 
     def settle_penalty(self, lam: float | None, mu: float | None) -> None:
@@ -86,16 +97,16 @@ class Session:
             "is_folder": dataset.is_folder,
             "images": len(dataset.table),
             "categories": int(dataset.table["category"].nunique()),
-            "fingerprint": self.run.marker["started_with"]["data_content"],
+            "fingerprint": self.fingerprint,
         }
         return {
             "format": FORMAT,
             "command": self.command,
-            "id": self.run.marker["id"],
+            "id": self.run.marker.id,
             "config": self.options.record(self.command) | {"backbone": self.shared_params["backbone"]},
             "versions": {"raysgl": __version__} | {name: importlib.metadata.version(name) for name in LIBRARIES},
             "data": data,
-            "backbone": dataset.backbone,
+            "backbone": dataset.backbone and dataset.backbone.record(),
             "knee": {"lambda": self.options.lam, "mu": self.options.mu},
             "candidates_trained": 0,
             "failed": dict(failures),
@@ -104,7 +115,8 @@ class Session:
 
     def finish(self, summary: dict[str, Any], artifacts: list[str], *, has_models: bool) -> None:
         """Write summary.json, which marks the run as finished, and wait for MLflow. Failed categories then raise."""
-        summary |= {"seconds": self.seconds, "workers": self.pool.workers(), "mlflow_run_id": None}
+        workers = [asdict(worker) for worker in self.pool.workers()]
+        summary |= {"seconds": self.seconds, "workers": workers, "mlflow_run_id": None}
         self.seconds["start_ray"] = round(self.pool.seconds_starting, 3)
         self.run.write_json(SUMMARY, summary)
         self.tracker.attach(self.run.location, [*artifacts, "report.html", "skipped.csv", SUMMARY], model=has_models)
@@ -121,21 +133,22 @@ class Session:
 
 @contextmanager
 def open_session(command: str, dataset: Dataset, out: str, options: Options, progress: Progress) -> Iterator[Session]:
-    uri, backbone, run = tracking_uri(options), choose_backbone(dataset, options), RunFolder(out)
+    uri = tracking_uri(options)
+    backbone = choose_backbone(dataset, options)
+    run = RunFolder(out)
     if dataset.is_folder and run.location == dataset.root:
         raise RaysglError("--out cannot be DATA itself. Give it a folder of its own.")
-    record = backbone.record() if backbone else dataset.backbone
-    training = options.record(command, training_only=True)
-    embedding = {key: record and record[key] for key in ("revision", "fast")}
     with locked(run.location):
-        facts = {**training, "backbone": short_name(record), **embedding, "data_listing": dataset.listing_fingerprint()}
-        run.begin(command, facts, overwrite=options.overwrite)
+        may_update = command == "clean" and not options.overwrite and _is_about(run, dataset)
+        _begin(run, command, dataset, backbone or dataset.backbone, options, may_update=may_update)
         with (
-            Tracker(uri, options.experiment, run.marker["id"], progress) as tracker,
-            open_pool(options, progress) as pool,
+            Tracker(uri, options.experiment, run.marker.id, progress) as tracker,
+            open_pool(options, progress, run.location) as pool,
         ):
-            session = Session(command, options, run, pool, tracker, progress, backbone)
-            session.shared_params = {"backbone": short_name(record), "seed": options.seed, "data": dataset.name}
+            session = Session(command, options, run, pool, tracker, progress, backbone, dataset, may_update)
+            backbone_name = short_name(backbone or dataset.backbone)
+            session.shared_params = {"backbone": backbone_name, "seed": options.seed, "data": dataset.name}
+            training = options.record(command, training_only=True)
             given = {key: value for key, value in training.items() if value is not None}
             tracker.log(
                 name=options.run_name or posixpath.basename(str(run)),
@@ -143,3 +156,29 @@ def open_session(command: str, dataset: Dataset, out: str, options: Options, pro
                 tags={"out": str(run), "raysgl.version": __version__},
             )
             yield session
+
+
+def _is_about(run: RunFolder, dataset: Dataset) -> bool:
+    """Whether the run was made from the same folder or file."""
+    if dataset.source is None:
+        return False
+    if origin := run.marker.origin:
+        return same_place(origin.seen_from(run.location).source, redact(dataset.source))
+    if not run.exists(SUMMARY):
+        return False
+    data = run.summary()["data"]  # format 1
+    return data["name"] == dataset.name and same_place(data["location"] or "", redact(dataset.root or ""))
+
+
+def _begin(
+    run: RunFolder, command: str, dataset: Dataset, backbone: Backbone | None, options: Options, *, may_update: bool
+) -> None:
+    facts = {"command": command, **options.record(command, training_only=True), "backbone": short_name(backbone)}
+    facts |= {"revision": backbone and backbone.revision, "fast": backbone and backbone.fast}
+    listing = {"data_listing": dataset.listing_fingerprint()}
+    run.begin(facts if may_update else facts | listing, overwrite=options.overwrite)
+    run.marker.options = options_to_store(options, command, backbone.name if backbone else None)
+    if dataset.source or dataset.root:
+        source, root = redact(dataset.source or dataset.root or ""), redact(dataset.root or "")
+        run.marker.origin = Origin.of(source, root, run.location, dataset.table["path"].tolist())
+    run.renew(listing)

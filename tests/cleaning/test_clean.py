@@ -7,7 +7,8 @@ import pytest
 from sklearn.metrics import average_precision_score, f1_score
 
 import raysgl
-from raysgl.cleaning import pipeline
+from raysgl.checks.belonging import BelongingCheck
+from raysgl.scoring import training
 from tests.helpers import LOCAL, blobs, picture, save
 
 
@@ -33,8 +34,8 @@ def test_a_dirty_folder(cleaned):
 
 def test_thresholds_change_the_flags_without_training(cleaned, monkeypatch):
     data, first = cleaned
-    monkeypatch.setattr(pipeline, "strangeness", None)
-    monkeypatch.setattr(pipeline, "fit_model", None)
+    monkeypatch.setattr(BelongingCheck, "run", None)
+    monkeypatch.setattr(training, "fit_model", None)
     for options, flagged in [({"contamination": 0.2}, 15), ({"threshold": 0}, 75), ({"contamination": 0}, 0)]:
         scores = raysgl.clean(data, out="run", backbone="pixels", **LOCAL, **options).scores
         assert scores["outlier"].sum() == flagged

@@ -1,19 +1,13 @@
 import errno
-import hashlib
 import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import raysgl
-from raysgl.cleaning.quarantine import Move, Quarantine
-from raysgl.storage.run import RunFolder
 from tests.helpers import LOCAL, contents, picture, run, save
 
 
@@ -44,7 +38,7 @@ def test_refile_duplicates_and_decisions(cleaned):
     assert set(before) ^ set(contents(data)) == {"cat/really-a-dog.png", "dog/really-a-dog.png", "fox/copy.jpg"}
     assert statuses(raysgl.quarantine("run", apply=True)) == {
         "cat/really-a-dog.png": "moved before",
-        "dog/junk.png": "moved",
+        "fox/copy.jpg": "moved before",
     }
     raysgl.restore("run")
     assert contents(data) == before
@@ -115,23 +109,3 @@ def test_somebody_elses_record_reaches_nothing_outside(change, cleaned):
 def test_the_quarantine_folder_is_outside_data(cleaned):
     with pytest.raises(raysgl.RaysglError, match="apart from DATA"):
         raysgl.quarantine("run", apply=True, to=cleaned[0] / "aside")
-
-
-paths = st.tuples(st.sampled_from(["a", "b c", "猫"]), st.sampled_from(["1.jpg", "=2", "é'\".png"])).map("/".join)
-
-
-@given(st.dictionaries(paths, st.binary(max_size=2), min_size=1), st.lists(st.tuples(paths, paths, st.booleans())))
-def test_any_moves_come_back(files, wishes):
-    with tempfile.TemporaryDirectory() as folder:
-        data = Path(folder, "data")
-        for name, value in files.items():
-            (data / name).parent.mkdir(parents=True, exist_ok=True)
-            (data / name).write_bytes(value)
-        wanted = {path: (to if refiled else path, refiled) for path, to, refiled in wishes if path in files}
-        moves = [
-            Move(path, to, refiled, hashlib.sha256(files[path]).hexdigest(), "")
-            for path, (to, refiled) in wanted.items()
-        ]
-        Quarantine(RunFolder(f"{folder}/run"), "id", data).move_aside(moves)
-        Quarantine(RunFolder(f"{folder}/run"), "id", data).move_back()
-        assert contents(data) == files

@@ -12,7 +12,7 @@ import pytest
 
 import raysgl
 from raysgl.data.cache import open_cache
-from tests.helpers import LOCAL
+from tests.helpers import LOCAL, contents
 
 
 @pytest.fixture(autouse=True)
@@ -70,3 +70,27 @@ def test_a_newer_cache_is_refused_by_name():
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(raysgl.RaysglError, match=r"feature cache.* has format 99"):
         raysgl.embed("photos", backbone="pixels", cache_dir="cache", workers=0)
+
+
+def test_a_clean_run_is_flagged_anew_without_training():
+    models = contents(Path("clean/models"))
+    before = pd.read_csv("clean/scores.csv")
+    result = raysgl.clean("photos", out="clean", threshold=0.01, workers=0, quiet=True)
+    np.testing.assert_array_equal(result.scores["probability"], before["probability"])
+    assert result.summary["flagged"] == (before["probability"] >= 0.01).sum()
+    assert {name: data for name, data in contents(Path("clean/models")).items() if name != "index.json"} == {
+        name: data for name, data in models.items() if name != "index.json"
+    }
+    test_models_and_feature_files_give_the_scores_they_gave("clean")
+    test_quarantine_is_restored()
+
+
+def test_a_clean_run_is_exported_with_its_image_aside():
+    raysgl.export("clean", to="cleaned", refile=True, quiet=True)
+    assert Path("cleaned/dog/really-a-dog.png").exists()
+
+
+def test_a_project_that_was_renamed_with_its_image_aside():
+    for path in (Path("clean/summary.json"), Path("clean/quarantine.json")):
+        path.write_text(path.read_text().replace(str(Path.cwd()), "/no/longer/there"))
+    test_quarantine_is_restored()

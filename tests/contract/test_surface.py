@@ -2,14 +2,17 @@
 
 import inspect
 import json
+import typing
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import raysgl
 import raysgl.tune
 from raysgl.cli.commands import raysgl as commands
 from raysgl.detectors.registry import METHODS
+from raysgl.options import options_of
 
 PINNED = Path(__file__).with_name("surface.json")
 
@@ -56,3 +59,12 @@ def test_the_public_surface_is_the_pinned_one(searched, cleaned):
     for key in pinned:
         if key.endswith(".csv"):
             assert found[key] == pinned[key], "a new column goes last"
+
+
+@pytest.mark.parametrize("command", ["search", "evaluate", "clean", "score", "embed"])
+def test_every_option_is_a_typed_and_documented_keyword(command):
+    function = getattr(raysgl, command)
+    (typed,) = typing.get_args(inspect.signature(function).parameters["options"].annotation)
+    assert set(typed.__annotations__) == {"config", *options_of(command)}
+    assert all(f"\n{key}: " in function.__doc__ for key in typed.__annotations__)
+    assert ">>> " in function.__doc__

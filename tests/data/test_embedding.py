@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import raysgl
-from raysgl.data import backbones, dataset, embedding, images
+from raysgl.data import backbones, dataset, encoder, images
 from raysgl.data.sources import open_data
 from raysgl.numerics import unit_rows
 from tests.helpers import contents, photo_folder, picture, save
@@ -83,7 +83,7 @@ def test_vgg_gives_fc6_after_its_relu():
     model.pre_logits.act1.register_forward_hook(lambda *args: seen.append(args[2].detach().flatten(1)))
     scaled = (square / 255 - backbones.IMAGENET["mean"]) / backbones.IMAGENET["std"]
     model(torch.tensor(scaled, dtype=torch.float32).permute(2, 0, 1)[None])
-    np.testing.assert_allclose(embedding.embed_squares(backbones.resolve("vgg"), [square]), seen[0], atol=1e-4)
+    np.testing.assert_allclose(encoder.embed_squares(backbones.resolve("vgg"), [square]), seen[0], atol=1e-4)
 
 
 def test_a_classifier_folder_gives_its_class_token_not_a_random_pooler():
@@ -96,7 +96,7 @@ def test_a_classifier_folder_gives_its_class_token_not_a_random_pooler():
     )
     square = images.centre_square(picture(0, 0), 32)
     token = model.vit(torch.tensor(square).permute(2, 0, 1)[None] / 255).last_hidden_state[:, 0].detach()
-    np.testing.assert_allclose(embedding.embed_squares(backbones.resolve("vit"), [square]), token, atol=1e-4)
+    np.testing.assert_allclose(encoder.embed_squares(backbones.resolve("vit"), [square]), token, atol=1e-4)
 
 
 def test_a_model_never_runs_its_own_code():
@@ -149,4 +149,4 @@ def test_named_datasets_in_their_real_formats(fake, count, monkeypatch):
         monkeypatch.setattr(module, "check_integrity", lambda *_: True)
     file, _ = embed(name, cache_dir="cache")
     assert (len(file["features"]), len(set(file["category"]))) == (count, 2)
-    assert name == "caltech101" or set(file["split"]) == {"train", "test"}
+    assert name == "caltech101" or set(file["split"]) == {"train", "val" if name == "imagenette" else "test"}

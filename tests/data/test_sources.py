@@ -14,7 +14,8 @@ from raysgl import RaysglError
 from raysgl.config import read_config
 from raysgl.data.sources import open_data
 from raysgl.options import Options
-from raysgl.storage.tables import read_table, read_user_rows, write_table
+from raysgl.storage.tables import read_table, write_table
+from raysgl.storage.user_csv import read_user_rows
 
 
 def touch(*paths):
@@ -69,7 +70,7 @@ def test_splits_in_any_spelling_and_accents_in_either_form():
     composed, decomposed = "café", unicodedata.normalize("NFD", "café")
     touch(f"d/Train/{composed}/1.jpg", f"d/valid/{decomposed}/2.jpg", "d/unlabelled/3.jpg")
     rows, skipped = listed("d")
-    assert [row[1:] for row in rows] == [[composed, "train"], [composed, "test"]]
+    assert [row[1:] for row in rows] == [[composed, "train"], [composed, "val"]]
     assert list(skipped) == ["unlabelled/3.jpg"]
 
 
@@ -131,7 +132,7 @@ def test_names_stay_text_and_come_back_unchanged(rows):
     assert read_table(Path("out.csv").read_bytes()).to_numpy().tolist() == table.to_numpy().tolist()
     if all(name == name.strip() for row in rows for name in row):
         read = read_user_rows("out.csv", {"path": ["path"], "category": ["category"]}, ["path"])
-        assert [tuple(cells.values()) for _, cells in read] == rows
+        assert [tuple(row.cells.values()) for row in read] == rows
 
 
 @given(

@@ -10,7 +10,8 @@ import ray
 import raysgl
 from raysgl.options import Options
 from raysgl.progress import Progress
-from raysgl.runtime import actors, open_pool
+from raysgl.runtime import actors
+from raysgl.runtime.pool import open_pool
 from raysgl.work import Failure, Task
 from tests.helpers import ROOT, TINY_SEARCH, blobs, free_port, photo_folder, wait_for
 from tests.service.drivers import Driver, assert_same
@@ -96,7 +97,7 @@ def test_a_worker_that_cannot_see_data_says_so(cluster):
     photo_folder(Path("private"), count=1)
     with pytest.raises(raysgl.RaysglError, match="A worker cannot see DATA"):  # to each process, this is its own folder
         os.chdir("private")
-        raysgl.embed("/proc/self/cwd", backbone="pixels", address=cluster.address)
+        raysgl.embed("/proc/self/cwd", backbone="pixels", address=cluster.address, cache_dir="../empty")
 
 
 def test_a_dead_address_is_reported_at_once():

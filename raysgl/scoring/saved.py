@@ -11,7 +11,7 @@ from PIL import Image
 
 from raysgl.data import backbones, images
 from raysgl.data.dataset import category_name
-from raysgl.data.embedding import CPU_BATCH, embed_squares
+from raysgl.data.encoder import CPU_BATCH, embed_squares
 from raysgl.detectors.autoencoder import AutoencoderBase
 from raysgl.detectors.base import Detector
 from raysgl.detectors.registry import CLASSES
@@ -19,13 +19,13 @@ from raysgl.detectors.saving import from_bytes
 from raysgl.errors import RaysglError, unknown
 from raysgl.numerics import squared_norms, unit_rows
 from raysgl.scoring import store
-from raysgl.scoring.odds import Scale, probability
-from raysgl.storage.run import INDEX, RunFolder
+from raysgl.scoring.calibration import Calibration
+from raysgl.storage.run import RunFolder
 
 if TYPE_CHECKING:
     import torch
 
-PRIOR = 0.1  # the share of outliers that is assumed among new images
+NO_CATEGORY = -1
 SHORTLIST = 3  # an image meets the models of this many categories, the nearest by centre
 
 # Features, a row per image; or PIL images, their files' bytes or their paths; or one of those.
@@ -33,24 +33,22 @@ Inputs = Any
 _Picture = Image.Image | bytes | str | os.PathLike
 
 
-def load(run: "str | os.PathLike[str]", *, method: str | None = None) -> "Models":
-    """A run's models, by category. `method` picks among the saved ones; the default is the one that `score` uses."""
-    return Models(RunFolder(os.path.expanduser(run)), method)
-
-
 class CategoryModel:
     """One category's model. `detector` is the fitted scikit-learn estimator."""
 
-    def __init__(self, models: "Models", category: str, detector: Detector, scale: Scale) -> None:
-        self._models, self._scale, self.category, self.detector = models, scale, category, detector
+    def __init__(self, models: "SavedModels", category: str, detector: Detector, calibration: Calibration) -> None:
+        self.category = category
+        self.detector = detector
+        self._models = models
+        self._calibration = calibration
 
     def score(self, inputs: Inputs) -> np.ndarray:
         """The `score` column of `raysgl score`: higher is stranger."""
-        return self._scale.z(-self.detector.score_samples(self._models._features(inputs)))
+        return self._calibration.z(-self.detector.score_samples(self._models._features(inputs)))
 
     def probability(self, inputs: Inputs) -> np.ndarray:
         """The `probability` column: that an image does not belong in this category."""
-        return self._probability(self.score(inputs))
+        return self._calibration.probability(self.score(inputs))
 
     def to_torch(self) -> "torch.nn.Module":
         """The pruned model, from features to `score`."""
@@ -58,36 +56,30 @@ class CategoryModel:
             raise RaysglError(
                 f"{type(self.detector).__name__} is not a network. Load the method adae-plus or adae-sgl."
             )
-        return self.detector.to_torch().standardised(self._scale.centre, self._scale.spread)
-
-    def _probability(self, score: np.ndarray) -> np.ndarray:
-        return probability(self._scale.evidence(score), PRIOR)
+        return self.detector.to_torch().standardised(self._calibration.centre, self._calibration.spread)
 
 
-class Models(Mapping[str, CategoryModel]):
+class SavedModels(Mapping[str, CategoryModel]):
     """A mapping from each category to its model. Models are read when first used."""
 
     def __init__(self, run: RunFolder, method: str | None = None) -> None:
-        if not run.exists(INDEX):
-            raise RaysglError(
-                f"{run} holds no models. Give a finished clean run, or a search with adae-plus, adae-sgl or rocsvm."
-            )
-        index = run.read_json(INDEX, store.FORMAT)
-        self.method: str = method or index["method"]
-        self._entries = {
-            name: saved[self.method] for name, saved in index["categories"].items() if self.method in saved
-        }
+        index = store.read_index(run)
+        self.method: str = method or index.method
+        self._entries = {name: saved[self.method] for name, saved in index.entries.items() if self.method in saved}
         if not self._entries:
-            raise unknown("saved method", self.method, next(iter(index["categories"].values())))
-        self._run, self._width, self._backbone_record = run, index["width"], index["backbone"]
+            raise unknown("saved method", self.method, next(iter(index.entries.values())))
+        self._run = run
+        self._width = index.width
+        self._backbone_record = index.backbone
+        self._unjudged = index.unjudged
         self._loaded: dict[str, CategoryModel] = {}
 
     def __getitem__(self, category: object) -> CategoryModel:
         name = category_name(category)
         if name not in self._loaded:
             entry = self._entries[name]
-            detector = from_bytes(self._run.read(f"models/{entry['file']}"), entry["file"], CLASSES)
-            self._loaded[name] = CategoryModel(self, name, detector, Scale(**entry["scale"]))
+            detector = from_bytes(self._run.read(f"models/{entry.file}"), entry.file, CLASSES)
+            self._loaded[name] = CategoryModel(self, name, detector, entry.calibration)
         return self._loaded[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -99,50 +91,54 @@ class Models(Mapping[str, CategoryModel]):
     def __repr__(self) -> str:
         return f"<{len(self)} {self.method} models of {self._run}>"
 
-    def score(
-        self, inputs: Inputs, category: Sequence[object] | None = None, *, threshold: float = 0.5
-    ) -> pd.DataFrame:
-        """Judge each image against its category or, if that is missing or unknown, against those it is nearest."""
-        rows, names = self._features(inputs), np.array([*self, ""], dtype=object)
+    def _verdicts(self, rows: np.ndarray, filed: Sequence[str], threshold: float) -> pd.DataFrame:
+        """Each row's `score` and `probability` in its category, and its `suggestion` if it fits another.
+
+        A row of no known category is judged in the `best` of those that it is nearest.
+        """
+        rows = self._features(rows)
         numbers = {name: number for number, name in enumerate(self)}
-        filed = [""] * len(rows) if category is None else category
-        own = np.array([numbers.get(category_name(name), -1) for name in filed], dtype=int)
-        if len(own) != len(rows):
-            raise RaysglError(f"Got {len(rows)} images and {len(own)} categories. Give one category for each image.")
-        score, chance = self._judge(rows, own)
+        own = np.array([numbers.get(name, NO_CATEGORY) for name in filed], dtype=int)
+        is_unfiled = (own == NO_CATEGORY) & ~np.isin(np.array(filed, dtype=object), list(self._unjudged))
+        score, probability = self._judge(rows, own)
 
-        # Only the unfiled and the flagged need a look elsewhere. The nearest category that an image fits is its best.
-        lost = np.flatnonzero((own < 0) | (chance >= threshold))
-        best, fits = np.full(len(rows), -1), np.zeros(len(rows), dtype=bool)
-        for rank, choice in enumerate(self._nearest(rows[lost]).T if len(lost) else []):
-            there, doubt = self._judge(rows[lost], np.where(fits[lost], -1, choice))
-            take = (doubt < threshold) | (rank == 0)
-            best[lost[take]], fits[lost[take]] = choice[take], doubt[take] < threshold
-            take &= own[lost] < 0
-            score[lost[take]], chance[lost[take]] = there[take], doubt[take]
-
-        outlier = chance >= threshold
-        reason = np.select(
-            [outlier & (own < 0), outlier & fits, outlier], ["fits no category", "misfiled", "unlike its category"], ""
-        )
+        lost = np.flatnonzero(is_unfiled | (probability >= threshold))
+        nearest = np.full(len(rows), NO_CATEGORY)
+        nearest[lost] = self._first_that_fits(rows[lost], threshold)
+        score_there, probability_there = self._judge(rows, nearest)
+        names = np.array([*self, ""], dtype=object)
         return pd.DataFrame(
             {
-                "score": score,
-                "probability": chance,
-                "outlier": outlier.astype(int),
-                "suggested_category": names[np.where((own < 0) | fits, best, -1)],
-                "reason": reason,
+                "score": np.where(is_unfiled, score_there, score),
+                "probability": np.where(is_unfiled, probability_there, probability),
+                "best": np.where(is_unfiled, names[nearest], ""),
+                "suggestion": np.where(~is_unfiled & (probability_there < threshold), names[nearest], ""),
             }
         )
 
+    def _first_that_fits(self, rows: np.ndarray, threshold: float) -> np.ndarray:
+        """The nearest category that each row fits; if it fits none, the nearest."""
+        if not len(rows):
+            return np.empty(0, dtype=int)
+        shortlist = self._nearest(rows)
+        chosen = shortlist[:, 0].copy()
+        fits = np.zeros(len(rows), dtype=bool)
+        for candidates in shortlist.T:
+            _, probability = self._judge(rows, np.where(fits, NO_CATEGORY, candidates))
+            fits_now = probability < threshold
+            chosen[fits_now] = candidates[fits_now]
+            fits |= fits_now
+        return chosen
+
     def _judge(self, rows: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's score and probability under the category with that number; NaN for -1."""
-        names, score, chance = list(self), np.full(len(rows), np.nan), np.full(len(rows), np.nan)
-        for number in np.unique(numbers[numbers >= 0]):
+        """Each row's score and probability under the category with that number; NaN for NO_CATEGORY."""
+        names = list(self)
+        score, probability = np.full((2, len(rows)), np.nan)
+        for number in np.unique(numbers[numbers != NO_CATEGORY]):
             model, chosen = self[names[number]], numbers == number
             score[chosen] = model.score(rows[chosen])
-            chance[chosen] = model._probability(score[chosen])
-        return score, chance
+            probability[chosen] = model._calibration.probability(score[chosen])
+        return score, probability
 
     def _nearest(self, rows: np.ndarray) -> np.ndarray:
         scalers = [model.detector.scaler_ for model in self.values()]

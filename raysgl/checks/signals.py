@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from raysgl.cleaning.atlas import Atlas, core_rows
+from raysgl.checks.atlas import Atlas, core_rows
 from raysgl.detectors.base import FOLDS, learn_only
 from raysgl.detectors.registry import create
 from raysgl.numerics import blocks, gaussian_kernel, robust_spread, squared_norms

@@ -10,6 +10,8 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from raysgl.checks.base import Check, Inspection
+from raysgl.checks.findings import Findings, Kind, Report
 from raysgl.data.dataset import Dataset
 from raysgl.data.images import SIGNATURE_SIDE
 from raysgl.numerics import EMBEDDING_WIDTH, lengths, unit_rows
@@ -22,6 +24,28 @@ EDGES = 0.96  # correlation of their gradients, which plain backgrounds cannot l
 VECTOR_DISTANCE = 0.1  # without pixels: as a share of the usual distance to a category's centre
 _BLOCK = 8192
 _GREY = SIGNATURE_SIDE**2
+
+COPY = Kind(
+    "copy", "The same picture as another, which is the one to keep", "It is a copy of {related}.", reason="a copy"
+)
+
+
+class CopyCheck(Check):
+    kinds = (COPY,)
+
+    def run(self, inspection: Inspection) -> Report:
+        representatives = find_copies(inspection.dataset)
+        copies = np.flatnonzero(representatives != np.arange(len(representatives)))
+        return Report([Findings(COPY, copies, other=representatives[copies])])
+
+
+def representatives(inspection: Inspection) -> np.ndarray:
+    """For each readable image, the position of the one that stands for its group of copies."""
+    groups = np.arange(len(inspection.readable))
+    for findings in inspection.report_of(CopyCheck).findings:
+        if findings.kind == COPY:
+            groups[findings.images] = findings.other
+    return groups
 
 
 def find_copies(dataset: Dataset) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""What touches the user's files: quarantine, restore and export."""

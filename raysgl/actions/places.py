@@ -1,0 +1,70 @@
+"""Where a record's files are. Every path that a record names is confined to DATA and the quarantine folder."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from raysgl.actions import disk
+from raysgl.actions.moves import Move
+from raysgl.actions.record import Record
+from raysgl.checks.findings import NO_IMAGE
+from raysgl.decisions.survivors import Disk
+from raysgl.storage.files import is_url, sha256
+
+
+class Places:
+    def __init__(self, record: Record) -> None:
+        self.record, self.data, self.folder = record, record.data, record.folder
+
+    def ends(self, move: Move) -> tuple[Path, Path] | None:
+        """The file's entry at home, and away. None if either leads outside."""
+        home = _within(self.data, move.path)
+        away = _within(self.data if move.refiled else self.folder, move.to)
+        return (home, away) if home and away else None
+
+    def is_away(self, move: Move) -> bool:
+        ends = self.ends(move)
+        return ends is not None and os.path.lexists(ends[1])
+
+    def made_moves(self) -> list[Move]:
+        return [move for move in self.record.moves if self.is_away(move)]
+
+    def shown(self, move: Move) -> str:
+        return str((self.data if move.refiled else self.folder) / move.to)
+
+    def moved_files(self) -> dict[str, str]:
+        """Where each moved file is now, by its path. A file that came home under the same name is not among them."""
+        moved = {}
+        for move in self.made_moves():
+            if not os.path.lexists(self.data / move.path):
+                base = self.record.origin.root if move.refiled else self.folder
+                moved[move.path] = f"{base}/{move.to}"
+        return moved
+
+
+def _within(base: Path, name: str) -> Path | None:
+    found = disk.entry(base / name)
+    return found if ".." not in Path(name).parts and found.parent.is_relative_to(base) else None
+
+
+def related_images(findings: pd.DataFrame) -> list[int]:
+    """The images that others may be removed for, and those others."""
+    related = findings[findings["other"] != NO_IMAGE]
+    return sorted({*related["image"].tolist(), *related["other"].tolist()})
+
+
+def look_at_disk(images: pd.DataFrame, locations: list[str], root: str, *, verify: bool) -> Disk:
+    """`images` are some of the evidence's, at `locations`. Without `verify`, a file that is there counts as whole."""
+    missing, links = set(), set()
+    real_root = os.path.realpath(root)
+    for position, content, location in zip(images.index.tolist(), images["content"], locations, strict=True):
+        if is_url(location):
+            continue
+        if (sha256(location) != content) if verify else not os.path.exists(location):
+            missing.add(position)
+        direct = os.path.normpath(real_root + location.removeprefix(root))
+        is_inside = location.startswith(f"{root}/")
+        if os.path.islink(location) or (is_inside and os.path.realpath(location) != direct):
+            links.add(position)
+    return Disk(frozenset(missing), frozenset(links))

@@ -1,0 +1,76 @@
+"""The interface of a check, and what it is given."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from raysgl.checks.findings import Kind, Report
+from raysgl.data.dataset import Dataset
+from raysgl.data.folders import describe_file
+from raysgl.options import Options
+from raysgl.progress import Progress
+from raysgl.scoring.saved import SavedModels
+from raysgl.storage.run import RunFolder
+from raysgl.work import Pool
+
+IMAGE_COLUMNS = ["path", "category", "split", "content", "size", "pixels"]
+
+
+class Check(ABC):
+    """Looks for one family of faults. To add one, subclass this, and list it in `checks.registry`."""
+
+    kinds: ClassVar[tuple[Kind, ...]]
+
+    @abstractmethod
+    def run(self, inspection: "Inspection") -> Report: ...
+
+
+@dataclass
+class Inspection:
+    """A dataset under the checks. An image is known by its position in `images`."""
+
+    dataset: Dataset
+    pool: Pool
+    options: Options
+    progress: Progress
+    run: RunFolder | None = None  # where finished work is journalled
+    models: SavedModels | None = None  # if given, these judge the images, and nothing is learned
+    _reports: dict[type[Check], Report] = field(default_factory=dict)
+
+    @cached_property
+    def readable(self) -> pd.DataFrame:
+        """The images that have features. They come first in `images`."""
+        return self.dataset.table.reindex(columns=IMAGE_COLUMNS, fill_value=0).reset_index(drop=True)
+
+    @cached_property
+    def images(self) -> pd.DataFrame:
+        categories = self.options.categories
+        broken = [image for image in self.dataset.broken if categories is None or image.category in categories]
+        if not broken:
+            return self.readable
+        unreadable = pd.DataFrame(broken).reindex(columns=IMAGE_COLUMNS, fill_value=0)
+        return pd.concat([self.readable, unreadable], ignore_index=True)
+
+    @cached_property
+    def has_files(self) -> bool:
+        """A feature file may name images that are not on this machine."""
+        if self.dataset.root is None:
+            return False
+        sample = np.linspace(0, len(self.readable) - 1, 5).astype(int)
+        return any(not describe_file("", location).problem for location in self.locations(sample))
+
+    def features(self, positions: np.ndarray) -> np.ndarray:
+        return self.dataset.take(self.dataset.table.index.to_numpy()[positions])
+
+    def locations(self, positions: np.ndarray) -> list[str]:
+        return [self.dataset.locate(path) for path in self.images["path"].iloc[positions].tolist()]
+
+    def report_of(self, check: type[Check]) -> Report:
+        """Checks may build on each other. Each runs once."""
+        if check not in self._reports:
+            self._reports[check] = check().run(self)
+        return self._reports[check]

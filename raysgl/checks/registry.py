@@ -1,0 +1,29 @@
+"""The one table of checks. Their kinds reach the tables, the page, MLflow and `--kinds` from here."""
+
+from collections.abc import Iterable
+
+from raysgl.checks.base import Check
+from raysgl.checks.belonging import BelongingCheck
+from raysgl.checks.blank import BlankCheck
+from raysgl.checks.copies import CopyCheck
+from raysgl.checks.findings import Kind
+from raysgl.checks.unreadable import UnreadableCheck
+from raysgl.errors import unknown
+
+CHECKS: list[type[Check]] = [
+    BelongingCheck,
+    BlankCheck,
+    UnreadableCheck,
+    CopyCheck,
+]
+
+
+def all_kinds() -> dict[str, Kind]:
+    return {kind.name: kind for check in CHECKS for kind in check.kinds}
+
+
+def known_kinds(names: Iterable[str]) -> frozenset[str]:
+    for name in (chosen := frozenset(names)):
+        if name not in all_kinds():
+            raise unknown("kind", name, all_kinds())
+    return chosen

@@ -1,1 +1,0 @@
-"""Finding the outliers in unlabelled categories, and moving them aside."""

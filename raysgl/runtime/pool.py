@@ -1,0 +1,73 @@
+"""The pool that a command works with: Ray actors or threads, started when first needed."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from raysgl.options import Options
+from raysgl.progress import Progress
+from raysgl.runtime.diagnostics import Diagnostics
+from raysgl.work import Failure, Task, WorkerReport
+
+
+class LazyPool:
+    """Starts the real pool at the first work, so that a mistake or a finished run never waits for Ray."""
+
+    def __init__(self, options: Options, progress: Progress, diagnostics: Diagnostics, stack: ExitStack) -> None:
+        self._options, self._progress, self._diagnostics, self._stack = options, progress, diagnostics, stack
+        self._pool: Any = None
+        self._seconds_connecting = 0.0
+
+    @property
+    def seconds_starting(self) -> float:
+        return self._seconds_connecting + getattr(self._pool, "seconds_starting", 0)
+
+    def map(self, tasks: list[Task], *, last: bool = False) -> Iterator[tuple[Any, Any]]:
+        if not tasks:
+            return
+        for key, outcome in self._started().map(tasks, last=last):
+            for part in outcome if isinstance(outcome, list) else [outcome]:
+                if isinstance(part, Failure):
+                    self._diagnostics.record(f"The task {str(key)[:200]}", part.traceback or part.message)
+            yield key, outcome
+
+    def gpu_workers(self) -> int:
+        return self._started().gpu_workers()
+
+    def workers(self) -> list[WorkerReport]:
+        return self._pool.workers() if self._pool else []
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _started(self) -> Any:
+        if self._pool is None:
+            self._pool = self._start_threads() if self._options.workers == 0 else self._start_actors()
+        return self._pool
+
+    def _start_threads(self) -> Any:
+        from raysgl.runtime.local import LocalPool
+
+        return LocalPool(self._options.gpus)
+
+    def _start_actors(self) -> Any:
+        from raysgl.runtime.connection import connected
+
+        start, options = time.perf_counter(), self._options
+        self._stack.enter_context(connected(options.address, options.workers, self._progress, self._diagnostics))
+        from raysgl.runtime.actors import ActorPool
+
+        pool = ActorPool(options, self._progress, self._diagnostics)
+        self._stack.callback(pool.close)
+        self._seconds_connecting = time.perf_counter() - start
+        return pool
+
+
+@contextmanager
+def open_pool(options: Options, progress: Progress, run: str | None = None) -> Iterator[LazyPool]:
+    """After a failure, its details are kept in `run`."""
+    diagnostics = Diagnostics(run, progress)
+    with ExitStack() as stack:
+        stack.callback(diagnostics.announce)
+        yield LazyPool(options, progress, diagnostics, stack)

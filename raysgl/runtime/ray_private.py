@@ -1,0 +1,59 @@
+"""Every use of Ray that is not a public API, so that an upgrade of Ray has one file to check."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray._private import node, ray_constants, state
+
+
+@contextmanager
+def loopback_only() -> Iterator[None]:
+    """While this holds, a Ray that this process starts contacts no other host. The caller restores os.environ."""
+    clusters_enabled = ray_constants.ENABLE_RAY_CLUSTER
+    start_api_server = node.Node.start_api_server
+    # With clusters switched off, Ray binds to loopback, and does not find its address by way of a public DNS server.
+    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    # Without a dashboard, the API server's one job is usage reports, and it asks cloud metadata addresses even
+    # when those are off. Ray has no switch for that.
+    node.Node.start_api_server = lambda *_, **__: None
+    try:
+        yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = clusters_enabled
+        node.Node.start_api_server = start_api_server
+
+
+def init_in(folder: str, **settings: Any) -> None:
+    """`ray.init`, with the new Ray's sockets and logs in `folder`."""
+    ray.init(_temp_dir=folder, **settings)
+
+
+def logs_in(folder: str) -> Path:
+    return Path(folder, "session_latest", "logs")
+
+
+def most_resources() -> Mapping[str, float]:
+    """What the cluster's configuration lets it grow to; empty if that is not known."""
+    return state.state.get_max_resources_from_cluster_config() or {}
+
+
+def flatten_space(space: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """A Tune space's constants, domains and grids, under keys such as "model/depth"."""
+    from ray.tune.search.variant_generator import parse_spec_vars
+
+    constants, domains, grids = (
+        {"/".join(map(str, path)): value for path, value in part} for part in parse_spec_vars(dict(space))
+    )
+    return constants, domains, grids
+
+
+def nest(flat: dict[str, Any]) -> dict[str, Any]:
+    """A configuration from values under `flatten_space`'s keys."""
+    from ray.tune.utils.util import unflatten_dict
+
+    return unflatten_dict(flat)

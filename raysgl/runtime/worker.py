@@ -1,0 +1,31 @@
+"""The Ray actor that runs tasks."""
+
+import os
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import ray
+
+from raysgl.work import WorkerReport, attempt
+
+
+@ray.remote(max_restarts=-1)
+class Worker:
+    def __init__(self, has_gpu: bool) -> None:
+        from threadpoolctl import threadpool_limits
+
+        from raysgl.detectors.autoencoder import SGLAutoencoder
+        from raysgl.runtime.local import usable_device
+
+        self.device = usable_device() if has_gpu else "cpu"
+        threadpool_limits(1)
+        SGLAutoencoder(epochs=1, random_state=0).fit([[0], [1], [2]])  # the slow imports, and the compiled kernel
+
+    def ready(self) -> WorkerReport:
+        gpus = [str(gpu) for gpu in ray.get_gpu_ids()]
+        return WorkerReport(socket.gethostname(), os.getpid(), gpus, self.device)
+
+    def run(self, function: Callable[..., Any], takes_device: bool, *args: Any) -> Any:
+        keywords = {"device": self.device} if takes_device else {}
+        return attempt(function, *args, **keywords)

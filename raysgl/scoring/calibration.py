@@ -1,0 +1,75 @@
+"""From a saved detector's scores to the probability of being an outlier.
+
+Two numbers describe an image: z, its robust z-score among the category's own images, and the separation, which is
+the median z of the negatives. The log likelihood ratio is a function of both.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from raysgl.numerics import robust_spread
+
+# Fitted by `benchmarks/calibration.py`. A lone category has shuffled features in place of negatives.
+CURVE = (3.96, 1.81, -0.24, -2.04)
+CURVE_ALONE = (0.0, 9.15, -7.42, 2.73)
+PRIOR = 0.1  # the share of outliers that is assumed among new images
+SEPARATIONS = (2.5, 20.0)  # the range that the fit has seen
+USUAL_SEPARATION = 10.0
+
+# Models of format 1 only named their curve. These must never change.
+_FORMAT_1_CURVES = {"saved": (3.96, 1.81, -0.24, -2.04), "saved alone": (0.0, 9.15, -7.42, 2.73)}
+_FORMAT_1_PRIOR = 0.1
+
+
+@dataclass(frozen=True)
+class Calibration:
+    centre: float
+    spread: float
+    separation: float
+    curve: Sequence[float]
+    prior: float
+
+    @classmethod
+    def fit(cls, own: np.ndarray, negatives: np.ndarray, *, alone: bool) -> "Calibration":
+        centre, spread = _centre_and_spread(own)
+        gap = float(np.median(negatives)) - centre
+        spread = max(spread, gap / SEPARATIONS[1], gap / (2 * len(own)))
+        # Negatives nearer than the fit has seen are a category that overlaps this one. The nearer they are, the less
+        # they say about outliers, so the more the separation is taken to be the usual one.
+        overlap = np.clip(1 - gap / spread / SEPARATIONS[0], 0, 1)
+        separation = float(max(gap / spread, SEPARATIONS[0]) + overlap**2 * (USUAL_SEPARATION - SEPARATIONS[0]))
+        return cls(centre, spread, separation, CURVE_ALONE if alone else CURVE, PRIOR)
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Calibration":
+        if "kind" not in record:
+            return cls(**record)
+        curve = _FORMAT_1_CURVES[record["kind"]]
+        return cls(record["centre"], record["spread"], record["separation"], curve, _FORMAT_1_PRIOR)
+
+    def z(self, strangeness: np.ndarray) -> np.ndarray:
+        return (strangeness - self.centre) / self.spread
+
+    def log_likelihood_ratio(self, z: np.ndarray) -> np.ndarray:
+        steepness, slope, constant, apart = self.curve
+        reach = z / self.separation  # 0 for a typical image, and 1 for a typical negative
+        return (steepness * reach.clip(0, 1) + apart) * np.log(self.separation) + slope * reach + constant
+
+    def probability(self, z: np.ndarray) -> np.ndarray:
+        return expit(self.log_likelihood_ratio(z) + logit(self.prior))
+
+
+def _centre_and_spread(scores: np.ndarray) -> tuple[float, float]:
+    """Outliers widen the upper side, so they are trimmed, and the lower side counts double."""
+    floor = max(0.2 * robust_spread(scores), 1e-9)
+    kept = scores
+    for _ in range(5):
+        centre = float(np.median(kept))
+        lower_spread = centre - float(np.quantile(kept, 0.16))
+        spread = max((robust_spread(kept) + lower_spread) / 2, floor)
+        kept = scores[scores < centre + 2.5 * spread]
+    return centre, spread

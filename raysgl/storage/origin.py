@@ -1,0 +1,64 @@
+"""Finding DATA again after the project's folder was renamed or copied."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from raysgl.storage.files import is_url
+
+WITNESSES = 20
+
+
+@dataclass(frozen=True)
+class Relocation:
+    """Whatever lay near `old` now lies as near `new`."""
+
+    old: str = ""
+    new: str = ""
+
+    def __call__(self, location: str) -> str:
+        if self.old == self.new or is_url(location):
+            return location
+        return os.path.normpath(os.path.join(self.new, os.path.relpath(location, self.old)))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where DATA was, as a record in the folder `anchor` has it."""
+
+    source: str  # the folder or file that the user named
+    root: str  # where relative paths start
+    anchor: str
+    witnesses: Sequence[str]  # a few of its paths, to tell it from another folder of the same name
+
+    @classmethod
+    def of(cls, source: str, root: str, anchor: str, paths: Sequence[str]) -> "Origin":
+        step = max(1, len(paths) // WITNESSES)
+        return cls(source, root, anchor, list(paths[::step][:WITNESSES]))
+
+    def relocation(self, anchor: str) -> Relocation:
+        """How DATA has moved, given that the record is now in `anchor`. It may have moved alone, or with DATA."""
+        if any(map(is_url, (self.source, self.anchor, anchor))) or same_place(self.anchor, anchor):
+            return Relocation()
+        together = Relocation(self.anchor, anchor)
+        return together if self.is_found_by(together) else Relocation()
+
+    def is_found_by(self, relocation: Relocation) -> bool:
+        if not os.path.exists(relocation(self.source)):
+            return False
+        recognised = any(Path(relocation(self.root), path).exists() for path in self.witnesses)
+        return recognised or not os.path.exists(self.source)
+
+    def moved(self, relocation: Relocation, anchor: str) -> "Origin":
+        return Origin(relocation(self.source), relocation(self.root), anchor, self.witnesses)
+
+    def seen_from(self, anchor: str) -> "Origin":
+        return self.moved(self.relocation(anchor), anchor)
+
+
+def same_place(one: str | Path, other: str | Path) -> bool:
+    try:
+        return str(one) == str(other) or os.path.samefile(one, other)
+    except OSError:
+        return False

@@ -1,0 +1,114 @@
+"""Reading a CSV file that a person saved: any usual separator, a title above the header, empty rows."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+from raysgl.errors import RaysglError
+from raysgl.storage.files import open_bytes, reaching
+from raysgl.storage.tables import unguard
+
+MAX_BYTES = 4 * 2**30
+HEADER_LINES = 30
+Columns = Mapping[str, Sequence[str]]  # each wanted column's possible headings, best first
+
+
+@dataclass(frozen=True)
+class UserRow:
+    line: int
+    cells: dict[str, str]  # without spaces at their ends, unless quotes were put there to keep them
+    verbatim: dict[str, str]
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    separator: str
+    headings: list[str]
+
+
+def read_user_rows(location: str, columns: Columns, required: Sequence[str]) -> Iterator[UserRow]:
+    """The header is the first line that has the required columns, and it decides the separator."""
+    with reaching(f"read {location}"), open_bytes(location) as file:
+        if file.seek(0, io.SEEK_END) > MAX_BYTES:
+            raise RaysglError(f"{location} is over {MAX_BYTES // 2**30} GiB, the limit for a CSV file.")
+        file.seek(0)
+        lines = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
+        try:
+            header = _find_header(lines, columns, required, location)
+            yield from _rows(lines, header, columns, location)
+        except UnicodeDecodeError as error:
+            raise RaysglError(f"{location} is not UTF-8 text. Save it as CSV UTF-8.") from error
+
+
+def _rows(lines: Iterable[str], header: _Header, columns: Columns, location: str) -> Iterator[UserRow]:
+    places = {}
+    for key, headings in columns.items():
+        if present := [heading for heading in headings if heading in header.headings]:
+            places[key] = header.headings.index(present[0])
+    width = len(header.headings)
+    for line, text, cells in _records(lines, header, location):
+        if any(map(str.strip, cells[width:])):
+            raise RaysglError(
+                f"{location} line {line} has more cells than the header. Quote names that hold {header.separator!r}."
+            )
+        if not any(map(str.strip, cells)) or _headings(cells) == header.headings:
+            continue
+        cells += [""] * width
+        yield UserRow(
+            line,
+            cells={key: unguard(_trimmed(cells[place], cells, text), key) for key, place in places.items()},
+            verbatim={key: unguard(cells[place], key) for key, place in places.items()},
+        )
+
+
+def _records(lines: Iterable[str], header: _Header, location: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Each record's line number, its text as written, and its cells."""
+    taken: list[str] = []
+
+    def recorded() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+
+    reader = csv.reader(recorded(), delimiter=header.separator, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            yield header.line + reader.line_num, "".join(taken), cells
+            taken.clear()
+    except csv.Error as error:
+        raise RaysglError(f"{location} line {header.line + reader.line_num} is not valid CSV: {error}.") from error
+
+
+def _trimmed(cell: str, row: Sequence[str], text: str) -> str:
+    """Quotes keep a cell's spaces, except from a program that quotes every cell."""
+    if cell == cell.strip():
+        return cell
+
+    def is_quoted(value: str) -> bool:
+        return '"' + value.replace('"', '""') + '"' in text
+
+    needless = any(is_quoted(other) for other in row if re.fullmatch(r"[\w./-]+", other))
+    return cell if is_quoted(cell) and not needless else cell.strip()
+
+
+def _headings(cells: Sequence[str]) -> list[str]:
+    return [re.sub(r"[\s_-]", "", cell).casefold() for cell in cells]
+
+
+def _find_header(lines: IO[str], columns: Columns, required: Sequence[str], location: str) -> _Header:
+    for number in range(1, HEADER_LINES + 1):
+        line = lines.readline(100_000)
+        for separator in ",;\t|":
+            headings = _headings(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
+            if not all(set(columns[key]) & set(headings) for key in required):
+                continue
+            for names in columns.values():
+                if any(headings.count(name) > 1 for name in names):
+                    raise RaysglError(f"{location} has two {names[0]} columns. Keep one.")
+            return _Header(number, separator, headings)
+    wanted = " and ".join(f"`{key}`" for key in required)
+    raise RaysglError(f"{location} has no header with {wanted} in its first {HEADER_LINES} lines. Add one.")
