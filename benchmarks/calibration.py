@@ -1,95 +1,203 @@
-"""Fits `raysgl.scoring.odds.COEFFICIENTS` on tasks made from two datasets, and checks them on the other two."""
+"""Fits the curves of `raysgl.judging`, and measures each on datasets that its fit left out.
 
-from functools import partial
-from pathlib import Path
-from unittest import mock
+Arguments choose among `off-topic`, `ablation`, `lone` and `names`. The default is all.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from raysgl.cleaning.atlas import Atlas
-from raysgl.cleaning.pipeline import judge_category
-from raysgl.scoring.scorer import PRIOR
 from scipy.optimize import minimize
-from sklearn.metrics import f1_score
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
-from benchmarks.common import feature_files, one_class_tasks, show
-from benchmarks.dirty import DirtyTask, made_tasks
-from raysgl.detectors.plus import ADAEPlus
+from benchmarks import dirty
+from benchmarks.common import data_folder, show
+from benchmarks.dirty import DirtyTask
+from raysgl.judging import names, odds, signals
+from raysgl.judging.rows import Rows
 from raysgl.numerics import unit_rows
-from raysgl.options import Options
-from raysgl.scoring import odds
-from raysgl.scoring.store import pack
-from raysgl.workflows.session import with_penalty
 
-CHOSEN_ON = ("caltech10", "cifar10")
-Judged = list[tuple[odds.Scale, np.ndarray, np.ndarray]]
-
-
-def judge(task: DirtyTask, alone: bool) -> Judged:
-    order = np.random.default_rng(0).permutation(len(task.filed))
-    rows, filed, truth = unit_rows(task.features[order]), task.filed[order], task.truth[order]
-    names, settings = np.unique(filed), with_penalty(Options.parse("clean", {})).detector_settings()
-    atlas = None if alone else Atlas.fit([rows[filed == name] for name in names], len(names))
-    judged = []
-    for number, name in enumerate(names):
-        block = rows[filed == name], rows[filed != name][: 0 if alone else None]
-        record = judge_category(block, atlas, number, settings, device="cpu")
-        judged.append((odds.Scale(**record["scale"]), np.array(record["z"]), truth[filed == name]))
-    return judged
+# How much each group of tasks counts in a fit, and how much more a missed outlier costs than a false flag.
+WEIGHTS = {dirty.HUMAN: 1, dirty.SCRAPE: 3, dirty.FINE: 4, dirty.PLANTED: 6, dirty.MADE: 2}
+MISS_COST = 1.5
+LONE_MISS_COST = 0.6  # with nothing to compare with, a false flag is the worse mistake
+TERMS = ("neighbours", "votes", "centre", "distance", "tightness")
 
 
-def judge_saved(path: Path, alone: bool) -> Judged:
-    """Each category's saved model on its test images, with outliers added until they are PRIOR of the whole."""
-    judged, rng = [], np.random.default_rng(0)
-    for train, test, outlier in one_class_tasks(path):
-        model, others = ADAEPlus(random_state=0).fit(train), rng.permutation(test[outlier])
-        scale = pack(model, train, others[-200:][: 0 if alone else None]).scale
-        normal = np.tile(test[~outlier], (10, 1))  # as weights, so that more outliers take part
-        rows = np.concatenate([normal, others[: round(len(normal) * PRIOR / (1 - PRIOR))]])
-        judged.append((scale, scale.z(-model.score_samples(rows)), np.arange(len(rows)) >= len(normal)))
-    return judged
+@dataclass(frozen=True)
+class Case:
+    """A task in the order of its rows, and what the curve is applied to."""
+
+    task: DirtyTask
+    labels: np.ndarray
+    terms: np.ndarray
+    misfiled_odds: np.ndarray
+    found: Any = None
+
+    def probability(self, curve: np.ndarray) -> np.ndarray:
+        return expit(odds.weigh(self.terms @ curve, self.misfiled_odds, self.labels))
 
 
-def predict(judged: Judged, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    kind = judged[0][0].kind
-    with mock.patch.dict(odds.COEFFICIENTS, {kind: coefficients}):
-        evidence = [scale.evidence(z) for scale, z, _ in judged]
-    if kind == "clean":
-        shares = list(odds.estimate_shares(evidence))
-    else:
-        shares = [odds.estimate_shares([one])[0] if kind == "clean alone" else PRIOR for one in evidence]
-    return np.concatenate([truth for *_, truth in judged]), np.concatenate(
-        list(map(odds.probability, evidence, shares))
+def prepare(task: DirtyTask) -> Case:
+    rng = np.random.default_rng(0)
+    members = [rng.permutation(np.flatnonzero(task.filed == name)) for name in np.unique(task.filed)]
+    rows = Rows.prepare(lambda positions: task.features[positions], members, normalize=True)
+    task = replace(task.subset(np.concatenate(members)), features=np.empty((len(rows), 0)))
+
+    def by_category(function: Callable[..., Any], arguments: Callable[[int], Any]) -> list[Any]:
+        return [function(*arguments(category)) for category in range(rows.category_count)]
+
+    if rows.category_count == 1:
+        return Case(task, rows.labels, odds.lone_terms(signals.lone(rows, by_category)), np.zeros(len(rows)))
+    found = signals.contrast(rows, by_category)
+    return Case(task, rows.labels, odds.off_topic_terms(found), found.misfiling.odds, found)
+
+
+def fit(cases: Sequence[Case], start: Sequence[float], without: int | None = None) -> np.ndarray:
+    counts = pd.Series([case.task.group for case in cases]).value_counts()
+
+    miss_cost = MISS_COST if cases[0].found else LONE_MISS_COST
+
+    def loss(curve: np.ndarray) -> float:
+        total = 0.0
+        for case in cases:
+            chance, truth = case.probability(curve)[case.task.mask], case.task.truth[case.task.mask]
+            surprise = -np.where(truth, miss_cost * np.log(chance + 1e-4), np.log(1 - chance + 1e-4))
+            total += WEIGHTS[case.task.group] / counts[case.task.group] * surprise.mean()
+        return total
+
+    bounds = [(0, 0) if term == without else (None, None) for term in range(len(start))]
+    return minimize(loss, start, method="L-BFGS-B", bounds=bounds, options={"maxiter": 10}).x
+
+
+def figures(cases: Sequence[Case], curves: Sequence[np.ndarray]) -> pd.DataFrame:
+    chances = [case.probability(curve) for case, curve in zip(cases, curves, strict=True)]
+    rows = [case.task.measure(chance, chance >= 0.5) for case, chance in zip(cases, chances, strict=True)]
+    return pd.DataFrame(rows).groupby("group", sort=False).mean(numeric_only=True)
+
+
+def fit_and_check(title: str, cases: list[Case], start: Sequence[float]) -> np.ndarray:
+    datasets = sorted({case.task.dataset for case in cases})
+    subsets = [cases, *([case for case in cases if case.task.dataset != name] for name in datasets)]
+    curve, *others = Parallel(-1)(delayed(fit)(subset, start) for subset in subsets)
+    left_out = [others[datasets.index(case.task.dataset)] for case in cases]
+    tables = {"fitted on all": figures(cases, [curve] * len(cases)), "its dataset left out": figures(cases, left_out)}
+    show(f"{title} = {tuple(curve.round(2).tolist())}", pd.concat(tables, axis=1), 3)
+    return curve
+
+
+def suggestions(cases: list[Case], curve: np.ndarray) -> None:
+    parts = []
+    for case in cases:
+        weighed = odds.weigh(case.terms @ curve, case.misfiled_odds, case.labels)
+        is_right = np.unique(case.task.filed)[case.found.misfiling.alternative] == case.task.actual
+        table = pd.DataFrame(odds.suggestion_terms(case.found, weighed)).assign(
+            right=is_right, dataset=case.task.dataset, group=case.task.group
+        )
+        parts.append(table[(weighed >= 0) & case.task.mask])
+    table = pd.concat(parts, ignore_index=True)
+    terms = table.drop(columns=["right", "dataset", "group"]).to_numpy()
+    model = LogisticRegression(fit_intercept=False)
+    for name in table["dataset"].unique():
+        rows = (table["dataset"] == name).to_numpy()
+        table.loc[rows, "made"] = (
+            model.fit(terms[~rows], table["right"][~rows]).predict_proba(terms[rows])[:, 1] >= odds.SURE
+        )
+    model.fit(terms, table["right"])
+    made = table[table["made"].astype(bool)].groupby("group")["right"].agg(["size", "sum", "mean"])
+    show(f"SUGGESTION_CURVE = {tuple(model.coef_[0].round(2).tolist())}. Each dataset left out", made, 3)
+
+
+def ablation(cases: list[Case]) -> None:
+    """Each row is fitted anew without one part."""
+    variants: dict[str, tuple[list[Case], int | None]] = {"as it is": (cases, None)}
+    variants |= {f"no {name}": (cases, term) for term, name in enumerate(TERMS)}
+    variants["no misfiled odds"] = ([replace(case, misfiled_odds=0 * case.misfiled_odds) for case in cases], None)
+    curves = Parallel(-1)(delayed(fit)(changed, odds.OFF_TOPIC_CURVE, term) for changed, term in variants.values())
+    tables = {
+        name: figures(changed, [curve] * len(changed)).stack().dropna()
+        for (name, (changed, _)), curve in zip(variants.items(), curves, strict=True)
+    }
+    never = np.array([*[0] * len(TERMS), -30])
+    tables["misfiled odds alone"] = figures(cases, [never] * len(cases)).stack().dropna()
+    show("Ablation", pd.DataFrame(tables).T, 3)
+
+
+def name_cosines(task: DirtyTask) -> np.ndarray:
+    """Every image's cosines to the names and the controls."""
+    from raysgl.checks.names import names_model, prompts_for
+    from raysgl.data.cache import cache_folder
+    from raysgl.data.embedding import embed_dataset
+    from raysgl.data.folders import read_folder
+    from raysgl.data.text import embed_texts
+    from raysgl.options import Options
+    from raysgl.progress import Progress
+    from raysgl.runtime.local import LocalPool
+
+    model = names_model(Options())
+    listed = read_folder(str(data_folder() / "real" / task.dataset / "images"))
+    images = embed_dataset(listed, model, cache_folder(None), LocalPool(), Progress())
+    rows = pd.Series(images.table.index, images.table["path"])[task.paths].to_numpy()
+    asked = [*np.unique(task.filed), *names.CONTROLS]
+    texts = embed_texts(model, prompts_for(asked, None))
+    return unit_rows(images.take(rows)) @ unit_rows(texts.reshape(len(asked), -1, texts.shape[1]).mean(axis=1)).T
+
+
+def fit_names(cases: list[Case]) -> None:
+    """There are two scrapes, so each is measured by a curve from the other alone."""
+    cosines = [name_cosines(case.task) for case in cases]
+    before = [odds.contrasted_odds(case.found, case.labels) for case in cases]
+    terms = []
+    for case, matrix, log_odds in zip(cases, cosines, before, strict=True):
+        queues = [np.flatnonzero(case.labels == label) for label in range(case.labels.max() + 1)]
+        typical, _ = names.try_names(matrix.__getitem__, [rows[np.argsort(-log_odds[rows])] for rows in queues])
+        terms.append(names.name_terms(matrix[:, : len(typical)], case.labels, typical, log_odds)[case.task.mask])
+
+    def curve_of(numbers: list[int]) -> np.ndarray:
+        units = np.array([50, 50, 1, 3])  # so that the penalty treats the terms alike
+        truth = np.concatenate([cases[n].task.truth[cases[n].task.mask] for n in numbers])
+        model = LogisticRegression(fit_intercept=False, class_weight={True: MISS_COST, False: 1})
+        return model.fit(np.concatenate([terms[n] for n in numbers]) * units, truth).coef_[0] * units
+
+    rows = []
+    for number, case in enumerate(cases):
+        for fitted, numbers in {"both": [0, 1], "the other": [1 - number]}.items():
+            named = names.consult_names(cosines[number].__getitem__, case.labels, before[number], curve_of(numbers))
+            about = {
+                "fitted on": fitted,
+                "looked at": named.looked_at / len(case.labels),
+                "names used": named.trusted.mean(),
+            }
+            rows.append(case.task.measure(named.log_odds, named.log_odds >= 0) | about)
+    show(
+        f"names.CURVE = {tuple(curve_of([0, 1]).round(2).tolist())}",
+        pd.DataFrame(rows).drop(columns=["group", "task"]),
+        3,
     )
 
 
-def loss(tasks: list[Judged], coefficients: np.ndarray) -> float:
-    pairs = (predict(judged, coefficients) for judged in tasks)
-    return float(np.mean([-np.log(np.where(truth, chance, 1 - chance) + 1e-6).mean() for truth, chance in pairs]))
-
-
-def fit_and_check(names: list[tuple[str, str]], judged: list[Judged]) -> None:
-    kind = judged[0][0][0].kind
-    chosen = [one for (file, _), one in zip(names, judged, strict=True) if file.startswith(CHOSEN_ON)]
-    bounds = [(0, None), (0.1, None), (None, None), (None, None)]  # the probability must rise with z
-    fit = minimize(partial(loss, chosen), odds.COEFFICIENTS[kind], bounds=bounds, options={"eps": 1e-4, "ftol": 1e-7})
-    rows = []
-    for (file, task), one in zip(names, judged, strict=True):
-        truth, chance = predict(one, fit.x)
-        figure = f1_score(truth, chance >= 0.5) if truth.any() else np.mean(chance >= 0.5)
-        rows.append((task, "chosen on" if file.startswith(CHOSEN_ON) else "checked on", figure))
-    table = pd.DataFrame(rows, columns=["task", "datasets", "figure"]).pivot_table("figure", "task", "datasets")
-    show(f"{kind}: {fit.x.round(2).tolist()}. F1, or the share flagged where nothing is planted", table, 3)
-
-
 def main() -> None:
-    tasks, files = [task for seed in (0, 1) for task in made_tasks(seed)], feature_files()
-    for alone in (False, True):
-        fit_and_check([(task.file, task.name) for task in tasks], Parallel(-1)(delayed(judge)(t, alone) for t in tasks))
-        saved = Parallel(-1)(delayed(judge_saved)(path, alone) for path in files.values())
-        fit_and_check([(name, name.split("-", 1)[1]) for name in files], saved)
+    wanted = set(sys.argv[1:]) or {"off-topic", "ablation", "lone", "names"}
+    cases = Parallel(-1)(
+        delayed(prepare)(task) for task in [*dirty.real_tasks(), *dirty.fixed_tasks(), *dirty.made_tasks(0)]
+    )
+    if "off-topic" in wanted:
+        suggestions(cases, fit_and_check("OFF_TOPIC_CURVE", cases, odds.OFF_TOPIC_CURVE))
+    if "ablation" in wanted:
+        ablation(cases)
+    if "lone" in wanted:
+        tasks = dirty.lone_tasks(dirty.fixed_tasks())
+        fit_and_check("LONE_CURVE", Parallel(-1)(delayed(prepare)(task) for task in tasks), odds.LONE_CURVE)
+    if "names" in wanted:
+        fit_names([case for case in cases if case.task.group == dirty.SCRAPE])
 
 
 if __name__ == "__main__":
-    main()
+    from benchmarks import calibration  # so that the workers can import what they are sent
+
+    calibration.main()

@@ -3,15 +3,18 @@
 It is the tests' reference and the benchmarks' baseline.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
 from raysgl.training.network import Network
-from raysgl.training.plan import SMOOTHING, Job, Training, draw_start
+from raysgl.training.plan import SMOOTHING, Job, Training, draw_start, make_plan
 
 
 def train_plainly(job: Job, training: Training, device: str = "cpu") -> Network:
-    start, order = draw_start(training, job.seed, *job.rows.shape)
+    start, order = draw_start(replace(training, hidden=job.hidden or training.hidden), job.seed, *job.rows.shape)
+    negative_batches = make_plan(job, start, order).negative_batches
     rows = torch.tensor(job.rows, device=device)
     targets = rows if job.targets is None else torch.tensor(job.targets, device=device)
     relative = np.ones(len(rows)) if job.weights is None else job.weights * len(rows)
@@ -22,13 +25,21 @@ def train_plainly(job: Job, training: Training, device: str = "cpu") -> Network:
         for value in (start.encoder.T, start.hidden_bias, start.decoder, start.output_bias)
     ]
     caches = [torch.zeros_like(parameter) for parameter in parameters]
-    for batch in [torch.tensor(step[step >= 0], device=device) for step in order]:
+    batches = [torch.tensor(step[step >= 0], device=device) for step in order]
+    for batch, drawn in zip(batches, negative_batches, strict=True):
         x = rows[batch]
         output = torch.relu(x @ w1 + b1) @ w2 + b2
         if training.relu_output:
             output = torch.relu(output)
         errors = ((output - (x if job.targets is None else targets[batch])) ** 2).sum(dim=1)
-        gradients = torch.autograd.grad((weights[batch] * errors).mean(), parameters)
+        loss = (weights[batch] * errors).mean()
+        if job.negatives is not None:
+            others = torch.tensor(job.negatives[drawn], device=device)
+            other_errors = ((torch.relu(others @ w1 + b1) @ w2 + b2 - others) ** 2).sum(dim=1)
+            pairs = torch.nn.functional.softplus(3 * (errors.log()[:, None] - other_errors.log()) + 2)
+            exposure = (weights[batch][:, None] * pairs).mean()
+            loss = (loss + job.exposure * rows.shape[1] * exposure) / (1 + job.exposure)
+        gradients = torch.autograd.grad(loss, parameters)
         with torch.no_grad():
             for parameter, gradient, cache in zip(parameters, gradients, caches, strict=True):
                 cache += gradient**2

@@ -55,6 +55,12 @@ def text(value: Any) -> str:
     return str(value)
 
 
+def template(value: Any) -> str:
+    if "{}" not in text(value):
+        raise ValueError("a text with {} where the name goes")
+    return text(value)
+
+
 def location(value: Any) -> str:
     return os.path.expanduser(text(value))
 
@@ -205,6 +211,16 @@ class Options:
     )
     from_run: str | None = _setting(None, location, "evaluate clean", "RUN", "Take λ and μ from this search's knee.")
 
+    names: bool = _setting(
+        False, switch, "clean", "", "Also ask an image-text model whether doubtful images show their category's name."
+    )
+    prompt: str | None = _setting(
+        None, template, "clean", "TEXT", 'How to word a name for --names, such as "a photo of {}, a kind of bird".'
+    )
+    names_model: str = _setting(
+        "google/siglip-base-patch16-224", location, "clean", "NAME", "The SigLIP model for --names, or its folder."
+    )
+
     threshold: float | None = _setting(
         None, number(0, 1), "clean score", "P", "Flag images from this probability on. Default: 0.5."
     )
@@ -261,6 +277,8 @@ class Options:
         for key, value in PRESETS.get(values.get("preset", ""), {}).items():
             if key in known:
                 values.setdefault(key, _parse(known[key], value))
+        if "prompt" in values:
+            values.setdefault("names", True)
         values.setdefault("rounds", 3 if command == "clean" else 10)
         values.setdefault("epochs", 15 if command == "clean" else 30)
         for one, other in EXCLUSIVE:

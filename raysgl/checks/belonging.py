@@ -1,33 +1,40 @@
 """Whether each image belongs where it is filed: `misfiled` and `off-topic`."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
+from scipy.special import expit
 
-from raysgl.checks.atlas import Atlas
 from raysgl.checks.base import Check, Inspection
 from raysgl.checks.blank import BLANK, BlankCheck
+from raysgl.checks.category_notes import category_notes
 from raysgl.checks.copies import representatives
-from raysgl.checks.findings import UNLIKE, Findings, Judgement, Kind, Note, Report
-from raysgl.checks.signals import ANCHORS, strangeness
-from raysgl.detectors.scaling import shuffled
-from raysgl.numerics import EMBEDDING_WIDTH, blocks, unit_rows
+from raysgl.checks.findings import UNLIKE, Findings, Judgement, Kind, Report
+from raysgl.checks.names import with_names
+from raysgl.data.backbones import short_name
+from raysgl.judging.judge import Verdicts, judge
+from raysgl.judging.rows import Rows
+from raysgl.numerics import EMBEDDING_WIDTH, blocks, robust_spread
 from raysgl.sampling import rng_for
-from raysgl.scoring import odds
 from raysgl.scoring.saved import SavedModels
-from raysgl.work import Failure, Shared, Task
+from raysgl.work import Shared, Task, result
 
 MISFILED = Kind("misfiled", "It belongs in another category", "It looks like {related}.", removed=True)
-OFF_TOPIC = Kind("off-topic", "It belongs in no category", "It is unlike every category.", removed=True, reason=UNLIKE)
+OFF_TOPIC = Kind(
+    "off-topic",
+    "It belongs in no category",
+    "It is unlike the rest of its category, and fits no other.",
+    removed=True,
+    reason=UNLIKE,
+)
+UNSURE_WHERE = "It looks more like other categories than its own, but which one is unsure."
 
 MIN_IMAGES = 8
-STRANGERS = 1000
-RIVALS = 15
+ROWS_IN_A_TASK = 4000
 
 
 class BelongingCheck(Check):
@@ -38,15 +45,18 @@ class BelongingCheck(Check):
     def run(self, inspection: Inspection) -> Report:
         if inspection.models is not None:
             return _by_saved_models(inspection, inspection.models)
-        return _Learner(inspection).report()
+        return _by_learning(inspection)
 
 
-def belonging_findings(probability: np.ndarray, suggestion: np.ndarray) -> list[Findings]:
+def belonging_findings(
+    probability: np.ndarray, suggestion: np.ndarray, is_misfiled: np.ndarray | None = None
+) -> list[Findings]:
     judged = ~np.isnan(probability)
-    misfiled = np.flatnonzero(judged & (suggestion != ""))
-    off_topic = np.flatnonzero(judged & (suggestion == ""))
+    is_misfiled = suggestion != "" if is_misfiled is None else is_misfiled
+    misfiled, off_topic = np.flatnonzero(judged & is_misfiled), np.flatnonzero(judged & ~is_misfiled)
+    details = np.where(suggestion[misfiled] == "", UNSURE_WHERE, "")
     return [
-        Findings(MISFILED, misfiled, probability[misfiled], related=suggestion[misfiled]),
+        Findings(MISFILED, misfiled, probability[misfiled], related=suggestion[misfiled], detail=details),
         Findings(OFF_TOPIC, off_topic, probability[off_topic]),
     ]
 
@@ -61,113 +71,101 @@ def _by_saved_models(inspection: Inspection, models: SavedModels) -> Report:
     return Report(findings, judgement=judgement)
 
 
-def judge_category(
-    block: tuple[np.ndarray, np.ndarray], atlas: Atlas | None, number: int, settings: Mapping[str, Any], *, device: str
-) -> dict[str, Any]:
-    rows, strangers = block
-    alone = len(strangers) < MIN_IMAGES
-    reference = shuffled(rows) if alone else strangers
-    z, scale = strangeness(
-        rows, reference, None if alone else atlas, {**settings, "device": device, "normalize": False}
-    )
-    if not np.isfinite(z).all():
-        raise FloatingPointError("the scores are not finite. Check the features' range, or use --normalize.")
-    homes = np.full(len(rows), -1)
-    if atlas:
-        homes = np.concatenate([np.where(*atlas.nearest_other(part, number)[::-1], -1) for part in blocks(rows)])
-    return {"z": z.round(4).tolist(), "scale": asdict(scale), "homes": homes.tolist()}
+@dataclass(frozen=True)
+class _Jury:
+    """The images that are judged. A group of copies counts once in each category, and blank images not at all."""
 
+    members: dict[str, np.ndarray]  # by category, in random order
+    stand_in: np.ndarray  # for each image, the one whose verdict it gets
+    unjudged: dict[str, str]
 
-class _Learner:
-    def __init__(self, inspection: Inspection) -> None:
-        self.inspection, self.options = inspection, inspection.options
-        options, table = self.options, inspection.readable
-        self.normalize = inspection.dataset.width >= EMBEDDING_WIDTH if options.normalize is None else options.normalize
-        self.leaders = representatives(inspection)
-        frame = pd.DataFrame({"category": table["category"], "group": self.leaders, "position": range(len(table))})
-        by_size = frame.iloc[np.argsort(self.leaders != frame["position"], kind="stable")]
-        self.standing_for = (
-            by_size.groupby(["category", "group"])["position"].transform("first").sort_index().to_numpy()
-        )
-        blank = frame["position"].isin(inspection.report_of(BlankCheck).images_of(BLANK))
-        distinct = frame[(self.standing_for == frame["position"]) & ~blank].groupby("category").groups
-        self.members = {
-            name: rng_for(options.seed, name).permutation(distinct[name].to_numpy()) for name in sorted(distinct)
-        }
-        self.names = [name for name, members in self.members.items() if len(members) >= MIN_IMAGES]
-        self.failures: dict[str, str] = {}
-
-    def report(self) -> Report:
-        count = len(self.leaders)
-        score, chance = np.full(count, np.nan), np.full(count, np.nan)
-        home, unjudged = np.full(count, "", dtype=object), {}
-        judged = self._judge()
-        evidence = {
-            name: odds.Scale(**record["scale"]).evidence(np.array(record["z"])) for name, record in judged.items()
-        }
-        shares = dict(zip(judged, odds.estimate_shares(list(evidence.values())).tolist(), strict=True))
-        homes = np.array([*self.names, ""], dtype=object)
-        for name, members in self.members.items():
-            if name in judged:
-                score[members], home[members] = judged[name]["z"], homes[judged[name]["homes"]]
-                chance[members] = odds.probability(evidence[name], shares[name]).round(6)
-            elif name in self.failures:
-                unjudged[name] = "not judged: its category failed"
+    @classmethod
+    def of(cls, inspection: Inspection) -> "_Jury":
+        images = inspection.readable[["category", "content"]].assign(group=representatives(inspection))
+        images["position"] = images.index
+        representative_first = images.iloc[np.argsort(images["group"] != images["position"], kind="stable")]
+        stand_in = representative_first.groupby(["category", "group"])["position"].transform("first").sort_index()
+        is_blank = images["position"].isin(inspection.report_of(BlankCheck).images_of(BLANK))
+        members, unjudged = {}, {}
+        for name, positions in images[(stand_in == images["position"]) & ~is_blank].groupby("category").groups.items():
+            if len(positions) >= MIN_IMAGES:
+                members[str(name)] = rng_for(inspection.options.seed, name).permutation(positions.to_numpy())
             else:
-                unjudged[name] = f"not judged: too few images ({len(members)} distinct, and {MIN_IMAGES} are needed)"
-        judgement = Judgement(score[self.standing_for], np.full(count, "", dtype=object), unjudged, shares)
-        notes = (
-            [
-                Note(
-                    "alone",
-                    "With one category there is nothing to compare with: trust the order more than the probabilities.",
+                unjudged[str(name)] = (
+                    f"not judged: too few images ({len(positions)} distinct, and {MIN_IMAGES} are needed)"
                 )
-            ]
-            if len(shares) == 1
-            else []
-        )
-        return Report(
-            belonging_findings(chance[self.standing_for], home[self.standing_for]), notes, self.failures, judgement
-        )
+        return cls(members, stand_in.to_numpy(), unjudged)
 
-    def _rows(self, positions: np.ndarray) -> np.ndarray:
-        rows = self.inspection.features(positions)
-        return unit_rows(rows) if self.normalize else rows
+    def spread(self, values: np.ndarray, missing: Any) -> np.ndarray:
+        """From a value for each member to one for each image."""
+        everyone = np.full(len(self.stand_in), missing, dtype=values.dtype)
+        everyone[np.concatenate(list(self.members.values()))] = values
+        return everyone[self.stand_in]
 
-    def _judge(self) -> dict[str, dict[str, Any]]:
-        atlas = None
-        if len(self.names) > 1:
-            with threadpool_limits(1):
-                atlas = Atlas.fit((self._rows(self.members[name][:ANCHORS]) for name in self.names), len(self.names))
-        shared, settings = Shared(lambda: atlas), self.options.detector_settings()
-        tasks = [
-            Task(
-                name,
-                judge_category,
-                (Shared(partial(self._block, n, atlas)), shared, n, settings),
-                len(self.members[name]),
-                gpu=True,
-            )
-            for n, name in enumerate(self.names)
-        ]
-        records = {}
-        with self.inspection.progress.bar("Judging", len(tasks), "categories") as advance:
-            for name, outcome in self.inspection.pool.map(tasks):
-                if isinstance(outcome, Failure):
-                    self.failures[name] = outcome.message
-                else:
-                    records[name] = outcome
-                advance(1)
-        return {name: records[name] for name in self.names if name in records}
 
-    def _block(self, number: int, atlas: Atlas | None) -> tuple[np.ndarray, np.ndarray]:
-        members = self.members[self.names[number]]
-        rows = self._rows(members)
-        rivals = [other for other in range(len(self.names)) if other != number]
-        if atlas and len(rivals) > RIVALS:
-            pull = np.bincount(atlas.nearest_other(rows[:250], number)[0], minlength=len(self.names))
-            pull = (pull + atlas.centres @ atlas.centres[number] / 2).round(3)
-            rivals = sorted(rivals, key=lambda other: -pull[other])[:RIVALS]
-        parts = [self.members[self.names[n]][: -(-STRANGERS // len(rivals))] for n in rivals]
-        chosen = np.concatenate([np.empty(0, dtype=int), *parts])
-        return rows, self._rows(chosen[~np.isin(self.leaders[chosen], self.leaders[members])])
+def _by_learning(inspection: Inspection) -> Report:
+    jury, options = _Jury.of(inspection), inspection.options
+    no_names = np.full(len(jury.stand_in), "", object)
+    if not jury.members:
+        return Report(judgement=Judgement(np.full(len(no_names), np.nan), no_names, jury.unjudged))
+    names, members = list(jury.members), list(jury.members.values())
+    normalize = inspection.dataset.width >= EMBEDDING_WIDTH if options.normalize is None else options.normalize
+    inspection.progress.say(f"Judging: {sum(map(len, members))} images in {len(names)} categories")
+    rows = Rows.prepare(inspection.features, members, normalize=normalize)
+    verdicts = judge(rows, partial(_on_pool, inspection, rows))
+    notes = []
+    if options.names:
+        verdicts, notes = with_names(inspection, verdicts, names, rows.labels, np.concatenate(members))
+    notes += category_notes(rows, verdicts, names, short_name(inspection.dataset.backbone))
+
+    probability = expit(verdicts.log_odds.clip(-25, 25))
+    shares = np.bincount(rows.labels, probability) / rows.sizes
+    judgement = Judgement(
+        jury.spread(_z_scores(verdicts, rows), np.nan),
+        no_names,
+        jury.unjudged,
+        dict(zip(names, shares.tolist(), strict=True)),
+    )
+    findings = belonging_findings(
+        jury.spread(_rounded(probability), np.nan),
+        jury.spread(np.array([*names, ""], dtype=object)[verdicts.suggestion], ""),
+        jury.spread(verdicts.is_misfiled, False),
+    )
+    return Report(findings, notes, judgement=judgement)
+
+
+def _z_scores(verdicts: Verdicts, rows: Rows) -> np.ndarray:
+    """The log odds, standardised within each category."""
+    parts = [verdicts.log_odds[part] for part in rows.slices]
+    return np.concatenate([(part - np.median(part)) / max(robust_spread(part), 0.1) for part in parts]).round(4)
+
+
+def _rounded(probability: np.ndarray) -> np.ndarray:
+    """Finely near 0 and 1, where coarser rounding would lose the order."""
+    return np.where(np.abs(probability - 0.5) < 0.499, probability.round(6), probability.round(11))
+
+
+def _on_pool(
+    inspection: Inspection, rows: Rows, function: Callable[..., Any], arguments: Callable[[int], tuple[np.ndarray, ...]]
+) -> list[Any]:
+    """Small categories share a task."""
+    batches = np.split(
+        np.arange(rows.category_count), np.flatnonzero(np.diff(np.cumsum(rows.sizes) // ROWS_IN_A_TASK)) + 1
+    )
+    tasks = [
+        Task(number, for_each, (function, Shared(partial(_all_arguments, arguments, batch))), rows.sizes[batch].sum())
+        for number, batch in enumerate(batches)
+    ]
+    outcomes = dict(inspection.pool.map(tasks))
+    return [part for number in sorted(outcomes) for part in result(outcomes[number], "Judging")]
+
+
+def _all_arguments(
+    arguments: Callable[[int], tuple[np.ndarray, ...]], categories: np.ndarray
+) -> list[list[np.ndarray]]:
+    return [[np.asarray(array) for array in arguments(category)] for category in categories]
+
+
+def for_each(function: Callable[..., Any], arguments: list[list[np.ndarray]]) -> list[Any]:
+    """A worker's task."""
+    return [function(*arrays) for arrays in arguments]

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +40,14 @@ class Backbone:
     fast: bool = False
     library: str = ""
     folder: str = field(default="", compare=False)
+    # Fields that came after format 1 are left out of the record at their defaults, so that old caches keep their keys.
+    crop: float | None = 1.0  # the share of the shorter side that is kept; None squeezes the whole picture in
 
     def record(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "folder"}
+        names = [item.name for item in fields(self)]
+        later = {item.name: item.default for item in fields(self)[names.index("folder") + 1 :]}
+        values = {key: value for key, value in asdict(self).items() if key != "folder"}
+        return {key: value for key, value in values.items() if key not in later or value != later[key]}
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any] | None) -> "Backbone | None":

@@ -53,6 +53,11 @@ def cache_folder(given: str | None) -> Path:
     return Path(given).absolute() if given else platformdirs.user_cache_path("raysgl")
 
 
+def model_downloads(given: str | None) -> str | None:
+    """Without --cache-dir, models go to Hugging Face's own cache."""
+    return str(cache_folder(given) / "models") if given else None
+
+
 class FeatureCache:
     def __init__(self, path: Path, progress: Progress) -> None:
         self._path, self._progress = path, progress

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from raysgl.data import images
 from raysgl.data.backbones import PIXELS, Backbone
@@ -33,6 +34,13 @@ class _Prepared:
     square: np.ndarray | None = None
 
 
+def square_for(backbone: Backbone, image: Image.Image) -> np.ndarray:
+    """What the backbone sees of a picture."""
+    if backbone.crop is None:
+        return images.squeezed(image, backbone.side)
+    return images.centre_square(image, backbone.side)
+
+
 def embed_squares(backbone: Backbone, squares: Sequence[np.ndarray], device: str = "cpu") -> np.ndarray:
     batch = np.stack(squares)
     if backbone.name == PIXELS:
@@ -49,7 +57,7 @@ def embed_files(backbone: Backbone, locations: Sequence[str], *, device: str) ->
     with ThreadPoolExecutor(GPU_DECODERS) as decoders:
         # A CPU worker has one core. On a GPU, threads decode ahead while the network runs.
         each = map if on_cpu else decoders.map
-        prepared = each(lambda location: _prepare(location, backbone.side), locations)
+        prepared = each(lambda location: _prepare(location, backbone), locations)
         while batch := list(itertools.islice(prepared, CPU_BATCH if on_cpu else GPU_BATCH)):
             squares = [item.square for item in batch if item.square is not None]
             vectors = iter(embed_squares(backbone, squares, device) if squares else [])
@@ -58,14 +66,14 @@ def embed_files(backbone: Backbone, locations: Sequence[str], *, device: str) ->
     return records
 
 
-def _prepare(location: str, side: int) -> _Prepared:
+def _prepare(location: str, backbone: Backbone) -> _Prepared:
     content = ""
     try:
         data = images.read_file(location)
         content = hashlib.sha256(data).hexdigest()
-        image, pixels = images.decode(data, side)
+        image, pixels = images.decode(data, backbone.side)
         record = Embedded(content=content, pixels=pixels, signature=images.signature(image).tobytes())
-        return _Prepared(record, images.centre_square(image, side))
+        return _Prepared(record, square_for(backbone, image))
     except images.TooLargeError as error:
         return _Prepared(Setback(str(error)))
     except images.UnreadableError as error:

@@ -102,6 +102,10 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(grey)
 
 
+def squeezed(image: Image.Image, side: int) -> np.ndarray:
+    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3))
+
+
 def centre_square(image: Image.Image, side: int) -> np.ndarray:
     """The shorter side resized to `side`, then the centre. Only the centre is resized, so a panorama is cheap."""
     box = []

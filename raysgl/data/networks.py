@@ -3,7 +3,8 @@
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,17 @@ def has_bfloat16() -> bool:
     return bool(binding.get_host_cpu_features().get("avx512bf16"))
 
 
+def folder_of(backbone: Backbone) -> str:
+    """Where this machine has the weights. It may be another machine than the driver's."""
+    if os.path.isdir(backbone.folder):
+        return backbone.folder
+    if os.path.isabs(backbone.name):
+        raise RaysglError(f"A worker cannot see the model {backbone.folder}. Put it on storage that every node shares.")
+    return fetch(backbone.name, backbone.revision, None)
+
+
 def _load(backbone: Backbone, device: str) -> Forward:
-    folder = backbone.folder
-    if not os.path.isdir(folder):  # another machine of the cluster
-        if os.path.isabs(backbone.name):
-            raise RaysglError(f"A worker cannot see the backbone {folder}. Put it on storage that every node shares.")
-        folder = fetch(backbone.name, backbone.revision, None)
+    folder = folder_of(backbone)
     try:
         with torch.random.fork_rng(devices=[]):
             model, forward = (_timm if backbone.library == "timm" else _transformers)(folder)
@@ -65,21 +71,32 @@ def _timm(folder: str) -> tuple[Any, Forward]:
     return model, model
 
 
-def _transformers(folder: str) -> tuple[Any, Forward]:
-    from transformers import AutoModel
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without the notices and bars of transformers."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        model, info = AutoModel.from_pretrained(
-            folder, trust_remote_code=False, output_loading_info=True, dtype=torch.float32
-        )
+        yield
     finally:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+def load_pretrained(folder: str) -> tuple[Any, dict[str, Any]]:
+    """A transformers model, and what its checkpoint lacked."""
+    from transformers import AutoModel
+
+    with quietly():
+        return AutoModel.from_pretrained(folder, trust_remote_code=False, output_loading_info=True, dtype=torch.float32)
+
+
+def _transformers(folder: str) -> tuple[Any, Forward]:
+    model, info = load_pretrained(folder)
     model = getattr(model, "vision_model", model)
     if model.main_input_name != "pixel_values":
         raise ValueError("it is not an image model.")

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 from sklearn.base import BaseEstimator, OutlierMixin, clone
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_consistent_length, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -20,16 +21,26 @@ from raysgl.detectors.constraints import (
     check_parameters,
     one_of,
 )
-from raysgl.detectors.scaling import Scaler
+from raysgl.detectors.negatives import NegativeFold, Negatives, most_telling, split_negatives
+from raysgl.detectors.scaling import Scaler, shuffled
 from raysgl.numerics import blocks
 
 MIN_ROWS = 3
+BLUR = 0.04  # of the gap between normal rows and negatives
 FOLDS = 4
 ENOUGH_HELD_OUT = 400  # for a threshold; further folds are not trained
 MAX_PAIRWISE_ROWS = 5000  # methods that compare every pair of rows train on a sample of this size
 
 
 _OWN_CLASSES: dict[str, type["Detector"]] = {}  # those that a saved file may name
+
+
+def balanced_threshold(own: np.ndarray, negatives: np.ndarray) -> float:
+    """Where a missed outlier and a false flag are equally likely. Each score is blurred, so that a gap is halved."""
+    gap = max(float(np.median(own) - np.median(negatives)), 1e-9)
+    cuts = np.linspace(np.quantile(negatives, 0.05), np.quantile(own, 0.95), 200)[:, None]
+    mistakes = expit((cuts - own) / (BLUR * gap)).mean(axis=1) + expit((negatives - cuts) / (BLUR * gap)).mean(axis=1)
+    return float(cuts[mistakes.argmin(), 0])
 
 
 def _needs_novelty(wanted: bool) -> Any:
@@ -54,7 +65,8 @@ class Detector(OutlierMixin, BaseEstimator):
     random_state: the seed.
 
     After `fit`, `held_out_scores_` holds the scores that set the threshold `offset_`. With
-    `novelty=False` there is one for each training row, in order.
+    `novelty=False` there is one for each training row, in order. Given negatives, `seen_scores_` and
+    `unseen_scores_` hold those of held-out ones: of kinds that the scoring model had met, and of kinds that it had not.
     """
 
     contamination: Any
@@ -65,8 +77,12 @@ class Detector(OutlierMixin, BaseEstimator):
     seed_: int
     n_features_in_: int
     held_out_scores_: np.ndarray
+    seen_scores_: np.ndarray
+    unseen_scores_: np.ndarray
     offset_: float
+    _negatives: np.ndarray  # only while it trains
 
+    uses_negatives: ClassVar[bool] = False
     _constraints: ClassVar[Constraints] = {
         "contamination": [MINORITY],
         "normalize": ["boolean", one_of("auto")],
@@ -79,9 +95,23 @@ class Detector(OutlierMixin, BaseEstimator):
         if cls.__module__.startswith("raysgl.detectors."):
             _OWN_CLASSES[cls.__name__] = cls
 
-    def fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Learn from rows that are mostly normal, and set the threshold. `y` is ignored."""
-        fit_together([self], [X])
+    def fit(
+        self, X: ArrayLike, y: None = None, *, negatives: ArrayLike | None = None, kinds: ArrayLike | None = None
+    ) -> Self:
+        """Learn from rows that are mostly normal, and set the threshold. `y` is ignored.
+
+        negatives: rows that are known not to belong. Only some detectors learn from them.
+        kinds: each negative's category, so that the validation can hide whole categories.
+        """
+        given = None
+        if negatives is not None:
+            rows = check_array(negatives, dtype=[np.float64, np.float32])
+            numbers = (
+                np.zeros(len(rows), int) if kinds is None else np.unique(np.asarray(kinds), return_inverse=True)[1]
+            )
+            check_consistent_length(rows, numbers)
+            given = Negatives(rows, numbers)
+        fit_together([self], [X], [given])
         return self
 
     @_needs_novelty(True)
@@ -123,10 +153,20 @@ class Detector(OutlierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _threshold(self) -> float:
-        return float(np.quantile(self.held_out_scores_, self.contamination))
+        if self.contamination != "auto":
+            return float(np.quantile(self.held_out_scores_, self.contamination))
+        negatives = np.concatenate([self.seen_scores_, self.unseen_scores_])
+        if not len(negatives):
+            return float(np.quantile(self.held_out_scores_, 0.05))
+        return balanced_threshold(self.held_out_scores_, negatives)
 
     def _restore(self) -> None:
         """Rebuild, after loading, whatever is derived from the saved attributes."""
+
+    @classmethod
+    def _fit_together(cls, detectors: Sequence[Self], prepared: Sequence[tuple[np.ndarray, Negatives]]) -> None:
+        """Everything but the threshold."""
+        _fit_with_folds(detectors, prepared)
 
     @classmethod
     def _learn_together(cls, detectors: Sequence[Self], datasets: Sequence[np.ndarray]) -> None:
@@ -137,6 +177,13 @@ class Detector(OutlierMixin, BaseEstimator):
         """Learn the scaling, and return the scaled rows to train on."""
         self.scaler_ = Scaler.fit(rows, normalize=self.normalize, center=getattr(self, "center", True))
         return self.scaler_(rows)
+
+    def _scaled_negatives(self, rows: np.ndarray) -> np.ndarray:
+        """To learn from, beside these scaled rows. Without any, the rows' features in random order stand in."""
+        given = self.__dict__.pop("_negatives", None)
+        if given is None or not len(given):
+            return shuffled(rows + self.scaler_.mean / self.scaler_.scale) - self.scaler_.mean / self.scaler_.scale
+        return most_telling(self.scaler_(given), self.seed_).astype(rows.dtype, copy=False)
 
     def _sample(self, rows: np.ndarray, most: int = MAX_PAIRWISE_ROWS) -> np.ndarray:
         """The numbers of at most `most` rows, in order."""
@@ -167,42 +214,68 @@ class _Fold:
     """Rows that are held out, by number, and the estimator that trains without them."""
 
     held_out: np.ndarray
+    negatives: NegativeFold
     estimator: Detector
 
 
-def fit_together(detectors: Sequence[Detector], datasets: Sequence[ArrayLike]) -> None:
+def fit_together(
+    detectors: Sequence[Detector], datasets: Sequence[ArrayLike], negatives: Sequence[Negatives | None] | None = None
+) -> None:
     """Fit detectors of one class, each on its own rows. Autoencoders and their folds share one stack."""
-    estimators, training_sets, validations = [], [], []
-    for detector, X in zip(detectors, datasets, strict=True):
-        check_parameters(detector, detector._constraints)
-        rows = validate_data(detector, X, dtype=[np.float64, np.float32], ensure_min_samples=MIN_ROWS)
-        detector.seed_ = int(check_random_state(detector.random_state).randint(2**31 - 1))
-        folds = _folds(detector, len(rows))
-        estimators += [detector, *(fold.estimator for fold in folds)]
-        training_sets += [rows, *(np.delete(rows, fold.held_out, axis=0) for fold in folds)]
-        validations.append((rows, folds))
-    type(detectors[0])._learn_together(estimators, training_sets)
-    for detector, (rows, folds) in zip(detectors, validations, strict=True):
-        detector.held_out_scores_ = _held_out_scores(rows, folds)
+    prepared = [
+        _validated(detector, X, given)
+        for detector, X, given in zip(detectors, datasets, negatives or [None] * len(detectors), strict=True)
+    ]
+    type(detectors[0])._fit_together(detectors, prepared)
+    for detector in detectors:
         detector.offset_ = detector._threshold()
 
 
-def _folds(detector: Detector, row_count: int) -> list[_Fold]:
+def _validated(detector: Detector, X: ArrayLike, negatives: Negatives | None) -> tuple[np.ndarray, Negatives]:
+    check_parameters(detector, detector._constraints)
+    rows = validate_data(detector, X, dtype=[np.float64, np.float32], ensure_min_samples=MIN_ROWS)
+    detector.seed_ = int(check_random_state(detector.random_state).randint(2**31 - 1))
+    if negatives is None:
+        return rows, Negatives(rows[:0], np.empty(0, dtype=int))
+    if negatives.rows.shape[1] != rows.shape[1]:
+        raise ValueError(f"The negatives have {negatives.rows.shape[1]} features, and X has {rows.shape[1]}.")
+    return rows, negatives
+
+
+def _fit_with_folds(detectors: Sequence[Detector], prepared: Sequence[tuple[np.ndarray, Negatives]]) -> None:
+    estimators, training_sets, all_folds = [], [], []
+    for detector, (rows, negatives) in zip(detectors, prepared, strict=True):
+        folds = _folds(detector, len(rows), negatives)
+        if detector.uses_negatives:
+            detector._negatives = negatives.rows
+            for fold in folds:
+                fold.estimator._negatives = negatives.rows[fold.negatives.learned]
+        estimators += [detector, *(fold.estimator for fold in folds)]
+        training_sets += [rows, *(np.delete(rows, fold.held_out, axis=0) for fold in folds)]
+        all_folds.append(folds)
+    type(detectors[0])._learn_together(estimators, training_sets)
+    for detector, (rows, negatives), folds in zip(detectors, prepared, all_folds, strict=True):
+        numbers = np.concatenate([fold.held_out for fold in folds])
+        detector.held_out_scores_ = _scored(folds, [rows[fold.held_out] for fold in folds])[np.argsort(numbers)]
+        detector.seen_scores_ = _scored(folds, [negatives.rows[fold.negatives.seen] for fold in folds])
+        detector.unseen_scores_ = _scored(folds, [negatives.rows[fold.negatives.unseen] for fold in folds])
+
+
+def _folds(detector: Detector, row_count: int, negatives: Negatives) -> list[_Fold]:
     order = np.random.default_rng(detector.seed_).permutation(row_count)
     parts = np.array_split(order, min(FOLDS, row_count))
     if detector.novelty:  # only a threshold is needed, not a score for every row
         needed = math.ceil(ENOUGH_HELD_OUT / len(parts[0]))
         parts = [part[: 5 * ENOUGH_HELD_OUT] for part in parts[:needed]]
-    folds = [_Fold(part, clone(detector)) for part in parts]
+    negative_folds = split_negatives(negatives.kinds, FOLDS, detector.seed_)
+    folds = [_Fold(part, split, clone(detector)) for part, split in zip(parts, negative_folds, strict=False)]
     for fold in folds:
         fold.estimator.seed_ = detector.seed_
     return folds
 
 
-def _held_out_scores(rows: np.ndarray, folds: Sequence[_Fold]) -> np.ndarray:
-    """In the order of the rows."""
-    scores = np.concatenate([fold.estimator._scores(rows[fold.held_out]) for fold in folds])
-    if not np.isfinite(scores).all():
+def _scored(folds: Sequence[_Fold], parts: Sequence[np.ndarray]) -> np.ndarray:
+    scores = [fold.estimator._scores(rows) for fold, rows in zip(folds, parts, strict=True) if len(rows)]
+    if not all(np.isfinite(part).all() for part in scores):
         raise FloatingPointError("Training diverged. Lower learning_rate.")
-    numbers = np.concatenate([fold.held_out for fold in folds])
-    return scores[np.argsort(numbers)]
+    return np.concatenate([np.empty(0), *scores])

@@ -8,6 +8,8 @@ from raysgl.detectors.adae import ADAE
 from raysgl.detectors.autoencoder import AutoencoderBase, SGLAutoencoder
 from raysgl.detectors.base import Detector
 from raysgl.detectors.baselines import KNN, LOF, IForest, Mahalanobis
+from raysgl.detectors.classifiers import KernelRidge, Logistic
+from raysgl.detectors.exposure import ADAEOE
 from raysgl.detectors.plus import ADAEPlus
 from raysgl.detectors.ramp import ROCSVM, RampOCSVM
 from raysgl.detectors.svm import OCSVM, EtaOCSVM, LeastSquares, WeightedOCSVM
@@ -42,6 +44,9 @@ METHODS = {
     "iforest": Method(IForest),
     "knn": Method(KNN),
     "mahalanobis": Method(Mahalanobis),
+    "adae-oe": Method(ADAEOE),
+    "logistic": Method(Logistic),
+    "kernel-ridge": Method(KernelRidge),
 }
 CLASSES = {method.detector.__name__: method.detector for method in (Method(RampOCSVM), *METHODS.values())}
 

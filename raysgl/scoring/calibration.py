@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 
 from raysgl.numerics import robust_spread
 
-# Fitted by `benchmarks/calibration.py`. A lone category has shuffled features in place of negatives.
+# Fitted by `benchmarks/saved_curve.py`. A lone category has shuffled features in place of negatives.
 CURVE = (3.96, 1.81, -0.24, -2.04)
 CURVE_ALONE = (0.0, 9.15, -7.42, 2.73)
 PRIOR = 0.1  # the share of outliers that is assumed among new images

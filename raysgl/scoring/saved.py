@@ -11,7 +11,7 @@ from PIL import Image
 
 from raysgl.data import backbones, images
 from raysgl.data.dataset import category_name
-from raysgl.data.encoder import CPU_BATCH, embed_squares
+from raysgl.data.encoder import CPU_BATCH, embed_squares, square_for
 from raysgl.detectors.autoencoder import AutoencoderBase
 from raysgl.detectors.base import Detector
 from raysgl.detectors.registry import CLASSES
@@ -178,4 +178,4 @@ class SavedModels(Mapping[str, CategoryModel]):
                 image, _ = images.decode(item if isinstance(item, bytes) else images.read_file(str(item)), side)
         except (images.UnreadableError, OSError) as error:
             raise RaysglError(f"Cannot use {'an image' if isinstance(item, bytes) else item}: {error}.") from error
-        return images.centre_square(image, side)
+        return square_for(self._backbone, image)

@@ -25,6 +25,18 @@ class Network:
     def errors(self, rows: np.ndarray) -> np.ndarray:
         return squared_norms(self.reconstruct(rows) - rows)
 
+    def resized(self, hidden: int) -> "Network":
+        """With its last hidden units cut off, or with dead ones added."""
+
+        def fitted(array: np.ndarray) -> np.ndarray:
+            return np.concatenate(
+                [array[:hidden], np.zeros((max(hidden - len(array), 0), *array.shape[1:]), array.dtype)]
+            )
+
+        return Network(
+            fitted(self.encoder), fitted(self.hidden_bias), fitted(self.decoder), self.output_bias, self.relu_output
+        )
+
     def penalty(self, mu: float) -> float:
         """Ω of Eq. 7. A group is one neuron's outgoing weights."""
         groups = np.linalg.norm(self.encoder, axis=0).sum() + np.linalg.norm(self.decoder, axis=1).sum()

@@ -12,7 +12,7 @@ import numpy as np
 
 from raysgl.training import simd
 from raysgl.training.network import Network
-from raysgl.training.plan import SMOOTHING, Plan, Training
+from raysgl.training.plan import ERROR_FLOOR, MARGIN, SHARPNESS, SMOOTHING, Plan, Training
 from raysgl.training.simd import STRIP
 
 TILE = 4
@@ -25,8 +25,10 @@ _compile = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"re
 def train(plans: Iterable[Plan], training: Training) -> list[Network]:
     networks, source, rows = [], None, np.empty(0)
     for plan in plans:
-        if plan.job.rows is not source:
-            source, rows = plan.job.rows, _aligned(plan.job.rows)
+        job = plan.job
+        if source is None or job.rows is not source.rows or job.negatives is not source.negatives:
+            source = job
+            rows = _aligned(job.rows if job.negatives is None else np.concatenate([job.rows, job.negatives]))
         networks.append(_train_one(plan, rows, training))
     return networks
 
@@ -40,10 +42,15 @@ def _train_one(plan: Plan, rows: np.ndarray, training: Training) -> Network:
     batches, weights = plan.batches, plan.batch_weights
     if short := -batches.shape[1] % TILE:
         batches, weights = (np.pad(steps, [(0, 0), (0, short)]) for steps in (batches, weights))
+    negatives = plan.negative_batches.shape[1]  # they go first in each batch, where they leave its padding last
+    batches = np.hstack([plan.negative_batches + len(job.rows), batches]).astype(np.int32)
+    weights = np.pad(weights, [(0, 0), (negatives, 0)], constant_values=1 / max(negatives, 1))
     targets = rows if job.targets is None else _aligned(job.targets)
-    rate = training.rate(width)
-    rates = np.array([rate, job.lam * job.mu, job.lam * (1 - job.mu)], np.float32)
-    _train(rows, targets, batches, weights, encoder, hidden_bias, decoder, output_bias, rates, training.relu_output)
+    penalties = [job.lam * job.mu, job.lam * (1 - job.mu)]
+    shares = [1 / (1 + job.exposure), width * job.exposure / (1 + job.exposure)]
+    rates = np.array([training.rate(width), *penalties, *shares], np.float32)
+    parameters = encoder, hidden_bias, decoder, output_bias
+    _train(rows, targets, batches, weights, negatives, *parameters, rates, training.relu_output)
     encoder, decoder = encoder[:hidden, :width].copy(), decoder[:hidden, :width].copy()
     return Network(encoder, hidden_bias[:hidden], decoder, output_bias[:width], training.relu_output)
 
@@ -127,11 +134,27 @@ def _shrink(w: np.ndarray, eta: np.ndarray, pull: np.ndarray, lasso: np.float32)
 
 
 @_compile
+def _expose(errors: np.ndarray, weights: np.ndarray, negatives: int, rates: np.ndarray, slopes: np.ndarray) -> None:
+    """The loss's slope by each row's error. The first rows are the negatives."""
+    plain, exposed = rates[3], rates[4] * np.float32(SHARPNESS)
+    slopes[:] = ZERO
+    for own in range(negatives, len(errors)):
+        for negative in range(negatives):
+            odds = np.float32(np.exp(MARGIN)) * min(errors[own] / errors[negative], np.float32(1e6)) ** SHARPNESS
+            pull = exposed * weights[own] * weights[negative] * odds / (ONE + odds)
+            slopes[own] += pull
+            slopes[negative] -= pull
+    for i in range(len(errors)):
+        slopes[i] = slopes[i] / errors[i] + (plain * weights[i] if i >= negatives else ZERO)
+
+
+@_compile
 def _train(
     rows: np.ndarray,
     targets: np.ndarray,
     batches: np.ndarray,
     batch_weights: np.ndarray,
+    negatives: int,
     encoder: np.ndarray,
     hidden_bias: np.ndarray,
     decoder: np.ndarray,
@@ -149,6 +172,7 @@ def _train(
     hidden, back, error = _zeros(most, padded), _zeros(most, padded), _zeros(most, width)
     gradient, eta = _zeros(2 * padded, width).reshape((2, padded, width)), _zeros(padded, width)
     cache = _zeros(2 * padded, width).reshape((2, padded, width))
+    slopes, row_errors = np.zeros(most, np.float32), np.zeros(most, np.float32)
     longest = max(padded, width)
     bias_gradient, bias_cache, pull = _zeros(2, longest), _zeros(2, longest), _zeros(1, longest)[0]
 
@@ -174,8 +198,17 @@ def _train(
         _mix(hidden, decoder, active, error, lines)
 
         # Backward.
+        slopes[:size] = batch_weights[step, :size]
+        if negatives:
+            for i in range(size):
+                total, line, target = np.float32(ERROR_FLOOR), error[i], targets[batch[i]]
+                for d in range(width):
+                    difference = line[d] + output_bias[d] - target[d]
+                    total += difference * difference
+                row_errors[i] = total
+            _expose(row_errors[:size], batch_weights[step], negatives, rates, slopes)
         for i in range(size):
-            scale, line, target = np.float32(2) * batch_weights[step, i], error[i], targets[batch[i]]
+            scale, line, target = np.float32(2) * slopes[i], error[i], targets[batch[i]]
             for d in range(width):
                 output = line[d] + output_bias[d]
                 line[d] = ZERO if relu_output and output <= 0 else scale * (output - target[d])

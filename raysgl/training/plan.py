@@ -8,6 +8,10 @@ import numpy as np
 from raysgl.training.network import Network
 
 SMOOTHING = 1e-8  # Algorithm 2's Δ
+# Outlier exposure costs softplus(SHARPNESS·(log ε_own − log ε_negative) + MARGIN) for each pair in a batch.
+SHARPNESS, MARGIN = 3, 2.0
+ERROR_FLOOR = 1e-6  # added before the logarithm
+NEGATIVES_IN_A_BATCH = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,14 +31,21 @@ class Training:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """One network to train. It minimises Σ wᵢ‖h(xᵢ) − tᵢ‖² + λΩ, where the wᵢ sum to 1."""
+    """One network to train. It minimises Σ wᵢ‖h(xᵢ) − tᵢ‖² + λΩ, where the wᵢ sum to 1.
+
+    With negatives, that sum and the mean cost of exposure, times the rows' width, share the loss as 1 : `exposure`.
+    """
 
     rows: np.ndarray
     lam: float = 0.0
     mu: float = 0.5
     seed: int = 0
+    hidden: int | None = None  # the stack's by default
     weights: np.ndarray | None = None  # equal by default
     targets: np.ndarray | None = None  # the rows themselves by default
+    negatives: np.ndarray | None = None
+    exposure: float = 0.0
+    negative_weights: np.ndarray | None = None  # how likely each is to be drawn; equal by default
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,7 @@ class Plan:
     start: Network
     batches: np.ndarray
     batch_weights: np.ndarray
+    negative_batches: np.ndarray  # each step's negatives; it has no columns if the job has none
 
 
 def draw_start(training: Training, seed: int, row_count: int, width: int) -> tuple[Network, np.ndarray]:
@@ -73,4 +85,11 @@ def make_plan(job: Job, start: Network, order: np.ndarray) -> Plan:
     weights = real / real.sum(axis=1, keepdims=True)
     if job.weights is not None:
         weights *= job.weights[order] * len(job.rows)
-    return Plan(job, start, np.maximum(order, 0), weights.astype(np.float32))
+    return Plan(job, start, np.maximum(order, 0), weights.astype(np.float32), _draw_negatives(job, len(order)))
+
+
+def _draw_negatives(job: Job, steps: int) -> np.ndarray:
+    if job.negatives is None:
+        return np.empty((steps, 0), np.int32)
+    rng = np.random.default_rng([job.seed, 1])
+    return rng.choice(len(job.negatives), (steps, NEGATIVES_IN_A_BATCH), p=job.negative_weights).astype(np.int32)

@@ -6,6 +6,7 @@ network's arithmetic does not depend on what else is in the stack, or on any thr
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
 from raysgl.training.network import Network
 from raysgl.training.plan import Job, Training, draw_start, make_plan
@@ -18,8 +19,9 @@ def train_stack(
 
     `compiled=False` runs the CUDA engine's code on the CPU.
     """
-    draw = functools.cache(functools.partial(draw_start, training))
-    plans = (make_plan(job, *draw(job.seed, *job.rows.shape)) for job in jobs)
+    draw = functools.cache(draw_start)
+    trainings = [replace(training, hidden=job.hidden or training.hidden) for job in jobs]
+    plans = (make_plan(job, *draw(own, job.seed, *job.rows.shape)) for job, own in zip(jobs, trainings, strict=True))
     if device == "cpu" and compiled:
         from raysgl.training import numba_engine
 

@@ -264,8 +264,8 @@ def _stored(command: str, out: str | None, given: Mapping[str, Any]) -> dict[str
     if out is None or command in ("score", "embed") or name(given.get("overwrite")) in YES:
         return {}
     stored = _workflow("stored").inherited_options(out, command)
-    preset = PRESETS.get(name(given.get("preset")), {})
-    return {key: value for key, value in stored.items() if key not in preset}
+    implied = [*PRESETS.get(name(given.get("preset")), {}), *["names"] * ("prompt" in given)]
+    return {key: value for key, value in stored.items() if key not in implied}
 
 
 def _merged(fallback: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from raysgl.actions.record import Record, record_of_run
 from raysgl.checks.base import Inspection
 from raysgl.checks.belonging import MIN_IMAGES
 from raysgl.checks.evidence import EVIDENCE, Evidence, gather, read_evidence, write_evidence
+from raysgl.checks.names import names_model
 from raysgl.data.dataset import Dataset
 from raysgl.data.sources import Source
 from raysgl.data.vectors import write_feature_file
@@ -46,6 +47,8 @@ def clean(source: Source, out: str, options: Options) -> ScoreResult:
     check_output(out, folder=True)
     record = _record_of_moves(RunFolder(out), source, options)
     whole = list_data(source, options, progress, moved=Places(record).moved_files() if record else None)
+    if options.names:
+        names_model(options)  # a failed download should not wait for the embedding
     stored_decisions = cleaned.stored_decisions(RunFolder(out))
 
     with open_session("clean", whole.only(options.categories), out, options, progress) as session:
@@ -55,7 +58,7 @@ def clean(source: Source, out: str, options: Options) -> ScoreResult:
         skipped = report_skipped(dataset, run.path("skipped.csv"), progress)
 
         with session.stage("clean"):
-            is_released = _is_unchanged_format_1(run, dataset)
+            is_released = _is_unchanged_format_1(run, dataset) and not options.names
             evidence = _evidence(session, dataset, whole.category_names(), is_released)
             decided = cleaned.match_all(stored_decisions, given_decisions, evidence, progress)
             cleaned.save_decisions(run, decided, evidence)
@@ -134,7 +137,9 @@ def _evidence(session: Session, dataset: Dataset, categories: list[str], is_rele
     """The stored evidence, if nothing that it rests on has changed."""
     run = session.run
     broken = [(image.path, image.content) for image in dataset.broken]
-    basis = digest(session.fingerprint, session.features_fingerprint, broken)
+    options = session.options
+    naming = [options.prompt, options.names_model] if options.names else None
+    basis = digest(session.fingerprint, session.features_fingerprint, broken, naming)
     if is_released or run.had(EVIDENCE):
         stored = cleaned.stored_evidence(run, run.summary()) if is_released else read_evidence(run)
         if (is_released or stored.basis == basis) and not stored.failures:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from raysgl.data import backbones
 from raysgl.data.backbones import Backbone
-from raysgl.data.cache import cache_folder
+from raysgl.data.cache import cache_folder, model_downloads
 from raysgl.data.dataset import Dataset
 from raysgl.data.embedding import embed_dataset
 from raysgl.data.sources import Source, open_data
@@ -43,15 +43,13 @@ def list_data(
     return dataset
 
 
-def downloads(options: Options) -> str | None:
-    return options.cache_dir and str(cache_folder(options.cache_dir) / "models")
-
-
 def choose_backbone(dataset: Dataset, options: Options) -> Backbone | None:
     """None if the dataset has its features already."""
     if dataset.features is not None:
         return None
-    return backbones.resolve(options.backbone or backbones.DEFAULT, fast=options.fast, downloads=downloads(options))
+    return backbones.resolve(
+        options.backbone or backbones.DEFAULT, fast=options.fast, downloads=model_downloads(options.cache_dir)
+    )
 
 
 def with_features(

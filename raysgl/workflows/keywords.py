@@ -81,6 +81,9 @@ class EvaluateOptions(_Testing, _Penalty, total=False):
 class CleanOptions(_Training, _Penalty, total=False):
     threshold: float | None
     contamination: float | None
+    names: bool | None
+    prompt: str | None
+    names_model: Location | None
     decisions: Location | None
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from raysgl.checks.base import Inspection
 from raysgl.checks.evidence import gather
 from raysgl.data import backbones
+from raysgl.data.cache import model_downloads
 from raysgl.data.dataset import Dataset
 from raysgl.data.sources import Source
 from raysgl.decisions import tables as result_tables
@@ -77,7 +78,7 @@ def _matching_backbone(models: Models, dataset: Dataset, options: Options) -> ba
             backbones.check_same(trained, dataset.backbone)
         return None
     if trained:
-        return backbones.from_record(trained, options.backbone, features.downloads(options))
+        return backbones.from_record(trained, options.backbone, model_downloads(options.cache_dir))
     if options.backbone is None:
         raise RaysglError(
             "The run was trained on features of an unrecorded backbone. Give a feature file, "

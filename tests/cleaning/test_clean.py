@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import average_precision_score, f1_score
 
 import raysgl
+from benchmarks.dirty import real_tasks
 from raysgl.checks.belonging import BelongingCheck
 from raysgl.scoring import training
 from tests.helpers import LOCAL, blobs, picture, save
@@ -139,3 +140,78 @@ def test_a_real_task(real_data):
     scores = clean(file["features"][rows], task["category"])
     assert average_precision_score(task["truth"], scores["probability"]) > 0.95
     assert f1_score(task["truth"], scores["outlier"]) > 0.88
+
+
+def real_task(group, name):
+    return next(task for task in real_tasks() if (task.group, task.name) == (group, name))
+
+
+@pytest.mark.parametrize(
+    ("group", "name", "precision", "f1"),
+    [
+        ("human noise", "cifar10n random1", 0.9, 0.8),
+        ("scrape", "vegetables", 0.7, 0.6),
+        ("fine-grained", "rsscn7", 0.9, 0.78),
+    ],
+)
+def test_real_mistakes(group, name, precision, f1, real_data, monkeypatch):
+    monkeypatch.setenv("RAYSGL_DATA", str(real_data))
+    task = real_task(group, name)
+    scores = clean(task.features, task.filed, rounds=1, epochs=1)
+    figures = task.measure(scores["probability"].to_numpy(), scores["outlier"].to_numpy() == 1)
+    assert (figures["AP"] > precision, figures["F1"] > f1) == (True, True), figures
+
+
+def test_junk_is_off_topic_and_gets_no_suggestion():
+    features, names = blobs([80] * 4)
+    scores = clean(np.concatenate([features, foreign(16)]), [*names, *["c0", "c1"] * 8]).tail(16)
+    assert (set(scores["findings"]), set(scores["suggested_category"])) == ({"off-topic"}, {""})
+
+
+def test_a_rare_style_is_spared():
+    features, names = blobs([100] * 3)
+    style = 0.8 * features[:100].mean(axis=0) + 0.6 * blobs([10], seed=5)[0]
+    assert not clean(np.concatenate([features, style]), [*names, *["c0"] * 10])["outlier"].any()
+
+
+def notes(features, names):
+    result = raysgl.clean(features, names, rounds=1, epochs=1, **LOCAL)
+    return {(note["kind"], *note["categories"]) for note in result.summary["notes"]}, result.scores
+
+
+def test_a_clean_dataset_gets_no_note():
+    assert notes(*blobs())[0] == set()
+
+
+def test_two_categories_that_cannot_be_told_apart(capsys):
+    features, names = blobs([200, 100, 100])
+    names[:100] = "cx"
+    found, scores = notes(features, names)
+    assert found == {("alike", "c0", "cx")}
+    assert not scores["outlier"].any()
+    assert "Merge them" in capsys.readouterr().err
+
+
+def test_a_category_that_is_mostly_wrong():
+    features, names = blobs([40, 80, 80, 80])
+    assert ("mostly-wrong", "c0") in notes(np.concatenate([features, foreign(40)]), [*names, *["c0"] * 40])[0]
+
+
+def test_a_category_that_is_two_things():
+    features, names = blobs([50, 50, 80, 80])
+    assert notes(features, np.where(names == "c1", "c0", names))[0] == {("mixed", "c0")}
+
+
+def test_features_too_weak_for_the_categories():
+    rng, labels = np.random.default_rng(0), np.arange(960) % 12
+    found, scores = notes(2 + 0.35 * rng.normal(size=(12, 48))[labels] + rng.normal(size=(960, 48)), labels)
+    assert found == {("weak-backbone",)}
+    assert scores["outlier"].mean() < 0.03
+
+
+def test_rows_whose_length_matters():
+    rng = np.random.default_rng(0)
+    points = np.concatenate([rng.normal([3, 3], 0.4, (80, 2)), rng.normal([9, 9], 0.4, (80, 2)), [[9, 9], [3, 30]]])
+    scores = clean(points, ["near"] * 80 + ["far"] * 80 + ["near"] * 2)
+    assert scores.index[scores["outlier"] == 1].tolist() == [160, 161]
+    assert scores["suggested_category"][160] == "far"

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -46,6 +47,24 @@ def test_engines_match_autograd(engine, relu_output):
         for name in ("encoder", "hidden_bias", "decoder", "output_bias"):
             np.testing.assert_allclose(getattr(ours, name), getattr(reference, name), atol=2e-4)
         assert sparsity([ours]) == pytest.approx(sparsity([reference]), abs=0.01)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_outlier_exposure_matches_autograd(engine):
+    rng = np.random.default_rng(1)
+    negatives = rng.normal(size=(40, 70)).astype(np.float32)
+    plain, sparse, weighted, _ = mixed_jobs()
+    jobs = [
+        replace(plain, negatives=negatives, exposure=1.0, hidden=3),
+        replace(sparse, negatives=negatives[:7], exposure=8.0),
+        replace(weighted, negatives=negatives, exposure=0.2, negative_weights=rng.dirichlet(np.ones(40)), hidden=9),
+        plain,
+    ]
+    training = Training(hidden=6, epochs=4, batch_size=15)
+    for job, ours in zip(jobs, train_stack(jobs, training, **engine), strict=True):
+        reference = train_plainly(job, training)
+        for name in ("encoder", "hidden_bias", "decoder", "output_bias"):
+            np.testing.assert_allclose(getattr(ours, name), getattr(reference, name), atol=3e-4)
 
 
 def test_a_network_does_not_depend_on_its_stack():

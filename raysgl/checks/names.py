@@ -1,0 +1,81 @@
+"""`--names`: asking an image-text model whether the doubtful images show what their category is called."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from raysgl.checks.base import Inspection
+from raysgl.checks.findings import Note
+from raysgl.data import backbones
+from raysgl.data.backbones import Backbone
+from raysgl.data.cache import cache_folder, model_downloads
+from raysgl.data.embedding import embed_dataset
+from raysgl.data.folders import describe_file
+from raysgl.data.text import embed_texts
+from raysgl.errors import RaysglError
+from raysgl.judging.judge import NO_CATEGORY, Verdicts
+from raysgl.judging.names import CONTROLS, consult_names, spoken
+from raysgl.numerics import unit_rows
+from raysgl.options import Options
+from raysgl.progress import Progress
+from raysgl.work import Task, result
+
+PROMPTS = ("a photo of {}", "{}")  # averaged, unless --prompt is given
+
+
+def names_model(options: Options) -> Backbone:
+    return replace(backbones.resolve(options.names_model, downloads=model_downloads(options.cache_dir)), crop=None)
+
+
+def prompts_for(names: list[str], prompt: str | None) -> list[str]:
+    """Each name's prompts lie together."""
+    return [template.replace("{}", spoken(name)) for name in names for template in ([prompt] if prompt else PROMPTS)]
+
+
+def with_names(
+    inspection: Inspection, verdicts: Verdicts, names: list[str], labels: np.ndarray, positions: np.ndarray
+) -> tuple[Verdicts, list[Note]]:
+    """`labels` and `positions` are those of the judged rows."""
+    if not inspection.has_files:
+        raise RaysglError("--names looks at the images, and this DATA has only their features. Give the images.")
+    model, asked = names_model(inspection.options), [*names, *CONTROLS]
+    task = Task("names", embed_texts, (model, prompts_for(asked, inspection.options.prompt)), torch=True)
+    ((_, outcome),) = inspection.pool.map([task])
+    texts = result(outcome, "Reading the names")
+    texts = unit_rows(texts.reshape(len(asked), -1, texts.shape[1]).mean(axis=1))
+
+    with inspection.progress.bar("Names", len(labels), "images") as advance:
+
+        def cosines_of(rows: np.ndarray) -> np.ndarray:
+            cosines = _embedded(inspection, model, positions[rows]) @ texts.T
+            advance(len(rows))
+            return cosines
+
+        named = consult_names(cosines_of, labels, verdicts.log_odds)
+
+    is_named_otherwise = (named.best != NO_CATEGORY) & (named.best != labels)
+    is_suggestion_refuted = named.trusted[verdicts.suggestion] & named.trusted[labels] & ~is_named_otherwise
+    suggestion = np.where(is_suggestion_refuted, NO_CATEGORY, verdicts.suggestion)
+    suggestion = np.where(is_named_otherwise & verdicts.is_misfiled, named.best, suggestion)
+    is_misfiled = is_named_otherwise | (verdicts.is_misfiled & ~is_suggestion_refuted)
+    notes = []
+    if ignored := [name for name, trusted in zip(names, named.trusted, strict=True) if not trusted]:
+        listing = ", ".join(map(repr, ignored[:8])) + ", …" * (len(ignored) > 8)
+        message = (
+            f"These names do not describe their images, and were not used: {listing}. Rename them, or try --prompt."
+        )
+        notes.append(Note("unused-names", message, ignored))
+    return replace(verdicts, log_odds=named.log_odds, suggestion=suggestion, is_misfiled=is_misfiled), notes
+
+
+def _embedded(inspection: Inspection, model: Backbone, positions: np.ndarray) -> np.ndarray:
+    table = inspection.dataset.table.iloc[positions][["path", "category", "split"]]
+    entries = [describe_file("", location) for location in inspection.locations(positions)]
+    table = table.assign(size=[entry.size for entry in entries], stamp=[entry.stamp for entry in entries])
+    listed = replace(inspection.dataset, table=table, features=None, skipped=[])
+    embedded = embed_dataset(
+        listed, model, cache_folder(inspection.options.cache_dir), inspection.pool, Progress(quiet=True)
+    )
+    if embedded.skipped:
+        raise RaysglError("{}: {}, since it was embedded. Run this again.".format(*embedded.skipped[0]))
+    return unit_rows(embedded.take(np.arange(len(positions))))
