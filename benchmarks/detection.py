@@ -1,81 +1,83 @@
-"""One-class detection on the feature files, over three seeds: every method at each file's knee, and ablations."""
+"""Detection with clean training images: every method on the feature files, and what the search gains.
+
+Arguments choose among `methods`, `unseen`, `others` and `small`. The default is all. SEEDS sets the number of seeds.
+"""
 
 import contextlib
-from typing import Any
+import os
+import sys
 from unittest import mock
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.metrics import roc_auc_score
 
 import raysgl
-from benchmarks.common import IN_PROCESS, clusters, feature_files, one_class_tasks, show
+from benchmarks.common import IN_PROCESS, clusters, data_folder, feature_files, show
 from raysgl.detectors import base
-from raysgl.detectors.registry import METHODS, create
+from raysgl.detectors.registry import create
 from raysgl.evaluation.shapes import SHAPES, noisy_shape
-from raysgl.numerics import lengths, unit_rows
 
-SEEDS = range(3)
-CLOSE = ("adae-plus", "adae-sgl", "adae", "rocsvm", "ocsvm", "mahalanobis", "knn")  # the rest get one seed
-ROBUST = "adae-plus,rocsvm,ocsvm"
-
-
-def area(path: Any, method: str, settings: dict[str, Any], prepare: Any = None) -> float:
-    areas = []
-    for train, test, outlier in one_class_tasks(path):
-        train, test = prepare(train, test) if prepare else (train, test)
-        (model,) = base.learn_only(create(method, {"random_state": 0} | settings), [train])
-        areas.append(roc_auc_score(outlier, -model.score_samples(test)))
-    return float(np.mean(areas))
-
-
-def as_adae_plus_sees_them(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What of ADAE+'s advantage is preprocessing that a baseline can have too: rows' lengths, and features' spreads."""
-    spread = unit_rows(train).std(axis=0)
-    train, test = (
-        unit_rows(rows) / lengths(rows)[:, None] ** 0.25 / np.sqrt(spread + spread.mean() / 2) for rows in (train, test)
-    )
-    return train, test
+SEEDS = range(int(os.environ.get("SEEDS", "3")))
+FIGURES = ["auc", "f1", "f1_at_threshold", "weight_sparsity", "ensemble_weight"]
 
 
 def methods() -> None:
-    means, ablations = [], []
+    """A default search on each file; and adae-oe at its most accurate point, and at the defaults."""
+    tables = []
     for seed in SEEDS:
         for name, path in feature_files().items():
-            found = raysgl.search(path, seed=seed, methods=[m for m in METHODS if m in CLOSE or not seed], **IN_PROCESS)
-            dirty = raysgl.evaluate(
-                path, seed=seed, from_run=found.out, methods=ROBUST, train_outliers=0.1, **IN_PROCESS
-            )
-            means.append(
-                found.means.assign(file=name, seed=seed).merge(
-                    dirty.means[["method", "auc"]], "left", "method", suffixes=("", "_dirty")
-                )
-            )
-            knee = {"lam": found.knee["lambda"], "mu": found.knee["mu"], "random_state": seed}
-            variants = {"whole": {}, "one round": {"n_rounds": 1}, "every weight zero": {"n_rounds": 1, "lam": 1000}}
-            ablations += [
-                (variant, seed, delayed(area)(path, "adae-plus", knee | change)) for variant, change in variants.items()
-            ]
-    table = pd.concat(means)
+            found = raysgl.search(path, seed=seed, **IN_PROCESS)
+            best = found.front.iloc[0]
+            points = {
+                "most accurate": {
+                    "lam": best["lambda"],
+                    "mu": best["mu"],
+                    "hidden": best["hidden"],
+                    "negative_weight": best["negative_weight"],
+                },
+                "defaults": {},
+            }
+            means = [found.means]
+            for title, point in points.items():
+                exposed = raysgl.evaluate(path, seed=seed, methods="adae-oe", **point, **IN_PROCESS).means
+                means.append(exposed.assign(method=f"adae-oe, {title}"))
+            tables.append(pd.concat(means).assign(file=name, seed=seed))
+    table = pd.concat(tables).fillna({"ensemble_weight": 0})
     show("AUC", table.pivot_table("auc", "method", "file", sort=False))
-    by_seed = table.groupby(["method", "seed"], sort=False)[
-        ["auc", "auc_dirty", "f1", "f1_at_threshold", "weight_sparsity", "neuron_sparsity"]
-    ].mean()
+    by_seed = table.groupby(["method", "seed"], sort=False)[FIGURES].mean()
+    spread = by_seed.groupby("method")["auc"].agg(np.ptp)
+    show("Means", by_seed.groupby("method", sort=False).mean().assign(auc_range=spread))
+
+
+def unseen() -> None:
+    """Train on every second category, and take the outliers from the rest."""
+    rows = []
+    for seed in SEEDS:
+        for path in feature_files().values():
+            file = dict(np.load(path))
+            names, is_test = np.unique(file["category"][file["split"] == "train"])[::2], file["split"] != "train"
+            is_known = np.isin(file["category"], names)
+            found = raysgl.search({key: values[is_known] for key, values in file.items()}, seed=seed, **IN_PROCESS)
+            for method in found.means["method"]:
+                for name, model in raysgl.load(found.out, method=method).items():
+                    tested = is_test & (~is_known | (file["category"] == name))
+                    area = roc_auc_score(~is_known[tested], model.score(file["features"][tested]))
+                    rows.append((method, seed, path.stem, area))
+    table = pd.DataFrame(rows, columns=["method", "seed", "file", "auc"])
     show(
-        "Means",
-        by_seed.groupby("method", sort=False).mean().assign(auc_range=by_seed.groupby("method")["auc"].agg(np.ptp)),
+        "AUC on unseen categories",
+        table.groupby(["method", "seed", "file"], sort=False).mean().groupby("method", sort=False).mean(),
     )
-    areas = pd.DataFrame([row[:2] for row in ablations], columns=["variant", "seed"]).assign(
-        auc=Parallel(-1)(row[2] for row in ablations)
-    )
-    show("adae-plus against itself", areas.pivot_table("auc", "variant", "seed", sort=False), 5)
-    helped = {
-        m: np.mean([area(p, m, {"normalize": False}, as_adae_plus_sees_them) for p in feature_files().values()])
-        for m in ("knn", "mahalanobis")
+
+
+def others() -> None:
+    """Datasets that the ensemble's settings were not chosen for."""
+    sources = {path.stem: path for path in sorted((data_folder() / "fine").glob("*.npz"))} | {"digits": "digits"}
+    areas = {
+        name: raysgl.search(source, **IN_PROCESS).means.set_index("method")["auc"] for name, source in sources.items()
     }
-    helped["knn of 10"] = np.mean([area(path, "knn", {"n_neighbors": 10}) for path in feature_files().values()])
-    show("Baselines with adae-plus's preprocessing, or its neighbours", pd.Series(helped))
+    show("AUC on other data", pd.DataFrame(areas))
 
 
 def shapes() -> None:
@@ -111,6 +113,7 @@ def cost_of_sampling() -> None:
 
 
 if __name__ == "__main__":
-    shapes()
-    cost_of_sampling()
-    methods()
+    parts = {"methods": [methods], "unseen": [unseen], "others": [others], "small": [shapes, cost_of_sampling]}
+    for part in sys.argv[1:] or parts:
+        for function in parts[part]:
+            function()

@@ -33,7 +33,7 @@ def tune_search(data: str, out: str) -> None:
     from benchmarks.plain_loop import train_plainly
     from raysgl.data.vectors import read_feature_file
     from raysgl.evaluation.protocol import Protocol
-    from raysgl.evolution.search import LOG_LAMBDA
+    from raysgl.evolution.space import LAMBDAS
     from raysgl.numerics import squared_norms
     from raysgl.options import Options
     from raysgl.training.network import sparsity
@@ -48,7 +48,11 @@ def tune_search(data: str, out: str) -> None:
         return {"error": float(np.mean(errors)), "complexity": 1 - sparsity(networks)["weight_sparsity"]}
 
     dataset = read_feature_file(data)
-    judges = list(judges_of(dataset, Protocol.of(dataset, 0), Options(search_categories=CATEGORIES)).values())
+    judges = list(
+        judges_of(
+            dataset, Protocol.of(dataset, 0), Options(search_categories=CATEGORIES, objectives="held-out")
+        ).values()
+    )
     ray.init("local", include_dashboard=False)
     copyreg.pickle(type(threading.Lock()), lambda _: (threading.Lock, ()))  # Tune pickles the sampler, which holds one
     searcher = OptunaSearch(
@@ -58,7 +62,7 @@ def tune_search(data: str, out: str) -> None:
     )
     results = tune.Tuner(
         tune.with_parameters(trial, judges=judges),
-        param_space={"lam": tune.loguniform(*10.0 ** np.array(LOG_LAMBDA["held-out"])), "mu": tune.uniform(0, 1)},
+        param_space={"lam": tune.loguniform(*LAMBDAS["held-out"]), "mu": tune.uniform(0, 1)},
         tune_config=tune.TuneConfig(
             search_alg=searcher, num_samples=CANDIDATES, reuse_actors=True, max_concurrent_trials=2
         ),
@@ -80,6 +84,7 @@ def launch(*args: object) -> dict[str, Any]:
 def against_tune(store: str) -> None:
     data, volumes = feature_files()["imagenette-resnet18"], {}
     ours = ["raysgl", "search", data, "--epochs", EPOCHS, "--generations", CANDIDATES // 40, "--methods", "knn"]
+    ours += ["--objectives", "held-out"]
     ours += ["--categories", ",".join(CATEGORIES), "--workers", 0]
     commands = {
         "Tune": ["benchmarks.search", data],

@@ -13,6 +13,9 @@ pip:
   - mlflow>=3.18,<4
   - numba>=0.62
   - numpy>=2.0
+  - onnx>=1.18
+  - onnxruntime>=1.22
+  - onnxscript>=0.5
   - pandas>=2.2
   - pi-heif>=1.0
   - pillow>=11.3

@@ -8,16 +8,29 @@ if TYPE_CHECKING:
     from raysgl.detectors.adae import ADAE
     from raysgl.detectors.autoencoder import SGLAutoencoder
     from raysgl.detectors.baselines import KNN, LOF, IForest, Mahalanobis
+    from raysgl.detectors.exposure import ADAEOE
     from raysgl.detectors.plus import ADAEPlus
     from raysgl.detectors.ramp import ROCSVM, RampOCSVM
     from raysgl.detectors.svm import OCSVM, EtaOCSVM, LeastSquares, WeightedOCSVM
     from raysgl.errors import RaysglError
-    from raysgl.workflows.api import clean, embed, evaluate, export, quarantine, restore, score, search, ui
+    from raysgl.workflows.api import (
+        clean,
+        embed,
+        evaluate,
+        export,
+        export_model,
+        quarantine,
+        restore,
+        score,
+        search,
+        ui,
+    )
     from raysgl.workflows.models import load
 
 __version__ = "0.1.0"
 __all__ = [
     "ADAE",
+    "ADAEOE",
     "KNN",
     "LOF",
     "OCSVM",
@@ -35,6 +48,7 @@ __all__ = [
     "embed",
     "evaluate",
     "export",
+    "export_model",
     "load",
     "quarantine",
     "restore",

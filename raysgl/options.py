@@ -2,18 +2,21 @@
 
 import dataclasses
 import math
-import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from raysgl.errors import RaysglError, redact, unknown
+from raysgl.own_methods import OwnMethod, method_list
+from raysgl.parsers import Parser, choice, count, location, name, number, several, span, switch, template, text
 
-Parser = Callable[[Any], Any]
 DEFAULT_PENALTY = (0.2, 0.5)
 DEFAULT_THRESHOLD = 0.5
-YES, NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
-EXCLUSIVE = (("threshold", "contamination"), ("lam", "from_run"), ("mu", "from_run"))
+# A search for detection judges only adae-oe, whose λ would leave the autoencoders without negatives no weights.
+ONE_CLASS_PENALTY = {"lam": 0.25, "mu": 0.3}
+HIDDEN_RANGE = (4, 32)
+INTERNAL = "internal"  # in place of a metavar: the option is stored with a run, and has no flag
+EXCLUSIVE = (("threshold", "contamination"), ("lam", "from_run"), ("mu", "from_run"), ("point", "from_run"))
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "backbone": "vgg16",
@@ -27,75 +30,33 @@ PRESETS: dict[str, dict[str, Any]] = {
         "search_on": "first",
         "methods": "adae,ae,ocsvm,iforest,ls,lof,adae-sgl",
     },
-    "ramp-paper": {"methods": "rocsvm,ocsvm,weighted-ocsvm,eta-ocsvm,adae", "train_outliers": "0,0.05,0.1,0.15,0.2"},
+    "ramp-paper": {
+        "methods": "rocsvm,ocsvm,weighted-ocsvm,eta-ocsvm,adae",
+        "train_outliers": "0,0.05,0.1,0.15,0.2",
+        "objectives": "held-out",
+    },
 }
 
 
-def number(low: float, high: float = math.inf, *, whole: bool = False) -> Parser:
-    def parse(value: Any) -> float:
-        try:
-            parsed = math.nan if isinstance(value, bool) else float(value)
-        except (TypeError, ValueError, OverflowError):
-            parsed = math.nan
-        if not (low <= parsed <= high and math.isfinite(parsed)) or (whole and parsed % 1):
-            span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:.10g}"
-            raise ValueError(f"a {'whole ' * whole}number {span}")
-        return int(parsed) if whole else parsed
+@dataclass(frozen=True)
+class Point:
+    """What the search for detection varies."""
 
-    return parse
+    lam: float
+    mu: float
+    hidden: int
+    negative_weight: float
 
 
-def count(low: int, high: int) -> Parser:
-    return number(low, high, whole=True)
+def _point(value: Any) -> Point:
+    return Point(**value)
 
 
-def text(value: Any) -> str:
-    if isinstance(value, dict | list | tuple):
-        raise ValueError("one value")
-    return str(value)
-
-
-def template(value: Any) -> str:
-    if "{}" not in text(value):
-        raise ValueError("a text with {} where the name goes")
-    return text(value)
-
-
-def location(value: Any) -> str:
-    return os.path.expanduser(text(value))
-
-
-def name(value: Any) -> str:
-    return text(value).strip().lower().replace("_", "-")
-
-
-def choice(*names: str) -> Parser:
-    def parse(value: Any) -> str:
-        if name(value) not in names:
-            raise ValueError(" or ".join(names))
-        return name(value)
-
-    return parse
-
-
-def switch(value: Any) -> bool:
-    if name(value) not in (*YES, *NO):
-        raise ValueError("true or false")
-    return name(value) in YES
-
-
-def several(parse: Parser) -> Parser:
-    """A list, or one string with commas."""
-
-    def parse_all(value: Any) -> tuple[Any, ...]:
-        if isinstance(value, str):
-            value = [part.strip() for part in value.split(",") if part.strip()]
-        items = tuple(dict.fromkeys(map(parse, value if isinstance(value, Iterable) else [value])))
-        if not items:
-            raise ValueError("at least one value")
-        return items
-
-    return parse_all
+def _pick(value: Any) -> str | float:
+    try:
+        return name(value) if name(value) in ("knee", "accurate") else number(0)(value)
+    except ValueError:
+        raise ValueError("knee, accurate or a size") from None
 
 
 def _option(default: Any, parse: Parser, commands: str, metavar: str, help: str, *, trains: str | None = None) -> Any:
@@ -147,15 +108,25 @@ class Options:
     )
     repeats: int = _option(1, count(1, 1000), _TESTS, "N", "Train this many times, for intervals.")
 
-    methods: tuple[str, ...] | None = _option(
+    negatives: str | None = _setting(
+        None, location, _TESTS, "DATA", "More images that belong in no category, for the methods that learn from such."
+    )
+
+    methods: tuple[str | OwnMethod, ...] | None = _option(
         None,
-        several(name),
+        method_list,
         _TESTS,
         "A,B",
-        "Of adae-plus, adae-sgl, adae, ae, rocsvm, ocsvm, lof, iforest, knn, mahalanobis (the default), ls, "
-        "weighted-ocsvm and eta-ocsvm.",
+        "Of ensemble, adae-oe, adae-plus, adae-sgl, rocsvm, adae, ae, kernel-ridge, logistic, ocsvm, lof, iforest, "
+        "knn, mahalanobis (all by default), ls, weighted-ocsvm, eta-ocsvm, and your own detectors as module:Class.",
     )
-    rounds: int | None = _option(None, count(1, 1000), _RUNS, "N", "Boosting rounds. Default: 10, and 3 for clean.")
+    rounds: int | None = _option(
+        None,
+        count(1, 1000),
+        _RUNS,
+        "N",
+        "Boosting rounds, of which adae-oe takes a quarter. Default: 10, and 3 for clean.",
+    )
     hidden: int = _option(20, count(1, 4096), _RUNS, "N", "Hidden units in each autoencoder.")
     epochs: int | None = _option(
         None, count(1, 10_000), _RUNS, "N", "Epochs for each autoencoder. Default: 30, and 15 for clean."
@@ -192,13 +163,37 @@ class Options:
         "Without --search-categories: sample takes three by seed, and first takes the first.",
     )
     objectives: str = _option(
-        "held-out",
-        choice("held-out", "paper"),
+        "detection",
+        choice("detection", "held-out", "paper"),
         "search",
         "NAME",
-        "held-out: (held-out error, share of non-zero weights). paper: (training error, Ω).",
+        "detection: (1 − validation AUC, share of non-zero weights). held-out: (held-out error, that share). "
+        "paper: (training error, Ω).",
+    )
+    pick: str | float = _option(
+        "knee",
+        _pick,
+        "search",
+        "NAME",
+        "The point to use: knee, accurate, or a number for the best within that share of non-zero weights.",
+    )
+    lambda_range: tuple[float, float] | None = _option(
+        None, span(number(1e-6, 1e6)), "search", "LOW,HIGH", "Where to search λ. One value fixes it."
+    )
+    mu_range: tuple[float, float] | None = _option(None, span(number(0, 1)), "search", "LOW,HIGH", "The same for μ.")
+    hidden_range: tuple[int, int] | None = _option(
+        None,
+        span(count(1, 4096)),
+        "search",
+        "LOW,HIGH",
+        "The same for adae-oe's hidden units. --hidden fixes them too.",
+    )
+    negative_weight_range: tuple[float, float] | None = _option(
+        None, span(number(1e-6, 1e6)), "search", "LOW,HIGH", "The same for the weight of the negatives."
     )
 
+    negative_weight: float = _option(1.0, number(0, 1e6), "evaluate", "X", "How much negatives count for adae-oe.")
+    point: Point | None = _option(None, _point, "evaluate clean", INTERNAL, "What a search chose.")  # noqa: RUF009
     lam: float | None = _option(
         None, number(0), "evaluate clean", "X", f"The penalty's strength λ. Default: {DEFAULT_PENALTY[0]}."
     )
@@ -221,6 +216,7 @@ class Options:
         "google/siglip-base-patch16-224", location, "clean", "NAME", "The SigLIP model for --names, or its folder."
     )
 
+    method: str | None = _setting(None, name, "score", "NAME", "Any saved method. Default: the one that the run chose.")
     threshold: float | None = _setting(
         None, number(0, 1), "clean score", "P", "Flag images from this probability on. Default: 0.5."
     )
@@ -267,7 +263,7 @@ class Options:
     @classmethod
     def parse(cls, command: str, given: Mapping[str, Any]) -> "Options":
         """Check `given`, in which None means unset, and fill in the preset and the defaults."""
-        known = options_of(command)
+        known = options_of(command, internal=True)
         values = {}
         for key, value in given.items():
             if key not in known:
@@ -279,6 +275,8 @@ class Options:
                 values.setdefault(key, _parse(known[key], value))
         if "prompt" in values:
             values.setdefault("names", True)
+        if command == "search":
+            values.setdefault("hidden_range", (values["hidden"],) * 2 if "hidden" in values else HIDDEN_RANGE)
         values.setdefault("rounds", 3 if command == "clean" else 10)
         values.setdefault("epochs", 15 if command == "clean" else 30)
         for one, other in EXCLUSIVE:
@@ -294,20 +292,38 @@ class Options:
     def record(self, command: str, *, training_only: bool = False) -> dict[str, Any]:
         """The command's options as JSON values, without secrets."""
         record = {}
-        for key, option in options_of(command).items():
+        for key, option in options_of(command, internal=True).items():
             if command in option.metadata["trains"] or not training_only:
-                value = getattr(self, key)
-                value = list(value) if isinstance(value, tuple) else value
-                record[public_name(key)] = redact(value) if isinstance(value, str) else value
+                record[public_name(key)] = _as_json(getattr(self, key))
         return record
 
-    def detector_settings(self) -> dict[str, Any]:
+    def detector_settings(self, *, exposed: bool = False) -> dict[str, Any]:
+        """The parameters for adae-oe if `exposed`, and else those for the other detectors."""
         shared = ("hidden", "epochs", "batch_size", "lam", "mu", "normalize", "center", "relu_output", "error_scaling")
-        return {"n_rounds": self.rounds, "random_state": self.seed, **{key: getattr(self, key) for key in shared}}
+        settings = {"n_rounds": self.rounds, "random_state": self.seed, **{key: getattr(self, key) for key in shared}}
+        if exposed:
+            settings |= {
+                "n_rounds": self.rounds and math.ceil(self.rounds / 4),
+                "negative_weight": self.negative_weight,
+            }
+            return settings | (dataclasses.asdict(self.point) if self.point else {})
+        return settings | (ONE_CLASS_PENALTY if self.point else {})
 
 
-def options_of(command: str) -> dict[str, "dataclasses.Field[Any]"]:
-    return {option.name: option for option in dataclasses.fields(Options) if command in option.metadata["commands"]}
+def _as_json(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, Point):
+        return dataclasses.asdict(value)
+    return redact(str(value)) if isinstance(value, str | OwnMethod) else value
+
+
+def options_of(command: str, *, internal: bool = False) -> dict[str, "dataclasses.Field[Any]"]:
+    return {
+        option.name: option
+        for option in dataclasses.fields(Options)
+        if command in option.metadata["commands"] and (internal or option.metadata["metavar"] != INTERNAL)
+    }
 
 
 def public_name(key: str) -> str:

@@ -13,7 +13,7 @@ from raysgl.checks.base import Check, Inspection
 from raysgl.checks.blank import BLANK, BlankCheck
 from raysgl.checks.category_notes import category_notes
 from raysgl.checks.copies import representatives
-from raysgl.checks.findings import UNLIKE, Findings, Judgement, Kind, Report
+from raysgl.checks.findings import UNLIKE, Findings, Judgement, Kind, Note, Report
 from raysgl.checks.names import with_names
 from raysgl.data.backbones import short_name
 from raysgl.judging.judge import Verdicts, judge
@@ -113,7 +113,7 @@ def _by_learning(inspection: Inspection) -> Report:
     inspection.progress.say(f"Judging: {sum(map(len, members))} images in {len(names)} categories")
     rows = Rows.prepare(inspection.features, members, normalize=normalize)
     verdicts = judge(rows, partial(_on_pool, inspection, rows))
-    notes = []
+    notes: list[Note] = []
     if options.names:
         verdicts, notes = with_names(inspection, verdicts, names, rows.labels, np.concatenate(members))
     notes += category_notes(rows, verdicts, names, short_name(inspection.dataset.backbone))

@@ -10,7 +10,8 @@ import click
 import raysgl as library
 from raysgl.cli.moves import print_moves, print_returns
 from raysgl.errors import RaysglError
-from raysgl.options import flag, options_of, switch
+from raysgl.options import flag, options_of
+from raysgl.parsers import switch
 
 Command = Callable[..., None]
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -104,6 +105,16 @@ def embed(**options: Any) -> None:
     _call("embed", **options)
 
 
+@raysgl.command("export-model")
+@_run
+@click.option("--out", metavar="FILE.onnx", type=_path, required=True, help="Where the model goes.")
+@click.option("--method", metavar="NAME", help="Any saved method. Default: the one that the run chose.")
+@click.option("--threshold", metavar="P", help="The output `outlier` is true from this probability on. Default: 0.5.")
+def export_model(run: str, **options: Any) -> None:
+    """Write one ONNX file, from pixels to probabilities."""
+    click.echo(f"Wrote {library.export_model(run, **options)}")
+
+
 def _choosing(function: Command) -> Command:
     """What `export` and `quarantine` take away, besides the flagged images."""
     options = [
@@ -160,7 +171,8 @@ def restore(run: str, as_json: bool) -> None:
     "--tracking-uri", metavar="URI", help="The MLflow store. Default: MLFLOW_TRACKING_URI, or mlflow.db here."
 )
 @click.option("--port", type=click.IntRange(1, 65535), default=5000, show_default=True, help="The port, on 127.0.0.1.")
-def ui(tracking_uri: str | None, port: int) -> None:
+@click.option("--method", metavar="NAME", help="Compare this method across searches. Default: a row for each command.")
+def ui(tracking_uri: str | None, port: int, method: str | None) -> None:
     """Start the MLflow UI on the store that the other commands use."""
     with contextlib.suppress(KeyboardInterrupt):
-        library.ui(tracking_uri=tracking_uri, port=port)
+        library.ui(tracking_uri=tracking_uri, port=port, method=method)

@@ -23,7 +23,7 @@ def run_network(backbone: Backbone, squares: np.ndarray, device: str) -> np.ndar
     with _loading:
         if (backbone.key, device) not in _loaded:
             _loaded.clear()
-            _loaded[backbone.key, device] = _load(backbone, device)
+            _loaded[backbone.key, device] = load_network(backbone).to(device, memory_format=torch.channels_last)
         forward = _loaded[backbone.key, device]
     mean, std = (torch.tensor(values, device=device) * 255 for values in (backbone.mean, backbone.std))
     on_gpu = device != "cpu"
@@ -31,7 +31,7 @@ def run_network(backbone: Backbone, squares: np.ndarray, device: str) -> np.ndar
     precision = torch.autocast("cuda" if on_gpu else "cpu", torch.float16 if on_gpu else torch.bfloat16, reduced)
     with torch.inference_mode(), precision:
         batch = ((torch.from_numpy(squares).to(device) - mean) / std).permute(0, 3, 1, 2)
-        return forward(batch).flatten(1).float().cpu().numpy()
+        return forward(batch).float().cpu().numpy()
 
 
 @functools.cache
@@ -51,15 +51,25 @@ def folder_of(backbone: Backbone) -> str:
     return fetch(backbone.name, backbone.revision, None)
 
 
-def _load(backbone: Backbone, device: str) -> Forward:
+class Network(torch.nn.Module):
+    """From normalised pictures, channels first, to features."""
+
+    def __init__(self, model: torch.nn.Module, features: Forward) -> None:
+        super().__init__()
+        self.model, self._features = model, features
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        return self._features(batch).flatten(1)
+
+
+def load_network(backbone: Backbone) -> Network:
     folder = folder_of(backbone)
     try:
         with torch.random.fork_rng(devices=[]):
             model, forward = (_timm if backbone.library == "timm" else _transformers)(folder)
     except Exception as error:
         raise RaysglError(f"Cannot load the backbone {backbone.name}: {describe(error)}") from error
-    model.eval().to(device, memory_format=torch.channels_last)
-    return forward
+    return Network(model, forward).eval()
 
 
 def _timm(folder: str) -> tuple[Any, Forward]:
@@ -68,7 +78,7 @@ def _timm(folder: str) -> tuple[Any, Forward]:
     model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
     if isinstance(model, timm.models.VGG):  # the paper's fc6; timm's own features are fc7
         return model, lambda batch: torch.relu(model.pre_logits.fc1(model.forward_features(batch)))
-    return model, model
+    return model, lambda batch: model(batch)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from raysgl.detectors.base import Detector
 from raysgl.detectors.constraints import (
@@ -50,11 +49,6 @@ class AutoencoderBase(Detector):
         "mu": [SHARE_OR_ENDS],
         "device": [str],
     }
-
-    def to_torch(self) -> "torch.nn.Module":
-        """The pruned model as a module from feature rows to their strangeness, `-score_samples`."""
-        check_is_fitted(self, "offset_")
-        return self._module().eval()
 
     def _module(self) -> "torch.nn.Module":
         from raysgl.detectors.modules import PrunedEnsemble

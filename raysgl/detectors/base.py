@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,9 @@ from raysgl.detectors.constraints import (
 from raysgl.detectors.negatives import NegativeFold, Negatives, most_telling, split_negatives
 from raysgl.detectors.scaling import Scaler, shuffled
 from raysgl.numerics import blocks
+
+if TYPE_CHECKING:
+    import torch
 
 MIN_ROWS = 3
 BLUR = 0.04  # of the gap between normal rows and negatives
@@ -134,6 +137,11 @@ class Detector(OutlierMixin, BaseEstimator):
         """Fit, and give -1 for the outliers among the training rows."""
         return np.where(self.fit(X).held_out_scores_ < self.offset_, -1, 1)
 
+    def to_torch(self) -> "torch.nn.Module":
+        """The model as a module from feature rows to their strangeness, `-score_samples`. Networks are pruned."""
+        check_is_fitted(self, "offset_")
+        return self._module().eval()
+
     def save(self, path: str | Path) -> None:
         """Write the fitted detector as one safetensors file, without pickle."""
         Path(path).write_bytes(saving.to_bytes(self))
@@ -151,6 +159,9 @@ class Detector(OutlierMixin, BaseEstimator):
 
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
         raise NotImplementedError
+
+    def _module(self) -> "torch.nn.Module":
+        raise NotImplementedError(f"{type(self).__name__} has no torch form.")
 
     def _threshold(self) -> float:
         if self.contamination != "auto":
@@ -257,8 +268,12 @@ def _fit_with_folds(detectors: Sequence[Detector], prepared: Sequence[tuple[np.n
     for detector, (rows, negatives), folds in zip(detectors, prepared, all_folds, strict=True):
         numbers = np.concatenate([fold.held_out for fold in folds])
         detector.held_out_scores_ = _scored(folds, [rows[fold.held_out] for fold in folds])[np.argsort(numbers)]
+        if not np.isfinite(detector.held_out_scores_).all():
+            raise FloatingPointError("Training diverged. Lower learning_rate.")
         detector.seen_scores_ = _scored(folds, [negatives.rows[fold.negatives.seen] for fold in folds])
         detector.unseen_scores_ = _scored(folds, [negatives.rows[fold.negatives.unseen] for fold in folds])
+        for scores in (detector.seen_scores_, detector.unseen_scores_):  # a negative that overflows is very strange
+            np.nan_to_num(scores, copy=False, nan=-1e30, posinf=-1e30, neginf=-1e30)
 
 
 def _folds(detector: Detector, row_count: int, negatives: Negatives) -> list[_Fold]:
@@ -276,6 +291,4 @@ def _folds(detector: Detector, row_count: int, negatives: Negatives) -> list[_Fo
 
 def _scored(folds: Sequence[_Fold], parts: Sequence[np.ndarray]) -> np.ndarray:
     scores = [fold.estimator._scores(rows) for fold, rows in zip(folds, parts, strict=True) if len(rows)]
-    if not all(np.isfinite(part).all() for part in scores):
-        raise FloatingPointError("Training diverged. Lower learning_rate.")
     return np.concatenate([np.empty(0), *scores])

@@ -1,6 +1,6 @@
 """What a practitioner would try first, behind the same scaling and threshold as the other detectors."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.covariance import ledoit_wolf_shrinkage
@@ -14,6 +14,9 @@ from raysgl.detectors.constraints import (
 )
 from raysgl.detectors.scaling import Whitener
 from raysgl.numerics import nearest_distances, squared_norms
+
+if TYPE_CHECKING:
+    import torch
 
 
 class _Plain(Detector):
@@ -44,6 +47,11 @@ class Mahalanobis(_Plain):
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
         return self.whitener_.distances(rows) / self.shrinkage_
 
+    def _module(self) -> "torch.nn.Module":
+        from raysgl.detectors.modules import WhitenedDistance
+
+        return WhitenedDistance(self.scaler_, self.whitener_.directions, self.shrinkage_)
+
 
 class _KeepsRows(Detector):
     """Keeps at most 5,000 training rows. They are what is saved: `_restore` builds the model from them."""
@@ -63,6 +71,11 @@ class IForest(_KeepsRows, _Plain):
 
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
         return -self._forest.score_samples(rows)
+
+    def _module(self) -> "torch.nn.Module":
+        from raysgl.detectors.modules import Forest
+
+        return Forest(self.scaler_, self._forest)
 
 
 class _Neighbours(_KeepsRows):
@@ -97,6 +110,11 @@ class KNN(_Neighbours):
         neighbours = np.where(is_itself, distances[:, 1:], distances[:, :-1])
         return np.sqrt(neighbours).mean(axis=1)
 
+    def _module(self) -> "torch.nn.Module":
+        from raysgl.detectors.modules import NearestRows
+
+        return NearestRows(self.scaler_, self.rows_, self.n_neighbors or 2)
+
 
 class LOF(_Neighbours):
     """scikit-learn's local outlier factor, with 20 neighbours by default."""
@@ -107,3 +125,8 @@ class LOF(_Neighbours):
 
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
         return -self._factor.score_samples(rows)
+
+    def _module(self) -> "torch.nn.Module":
+        from raysgl.detectors.modules import LocalOutlier
+
+        return LocalOutlier(self.scaler_, self.rows_, *self._factor.kneighbors())

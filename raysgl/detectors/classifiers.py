@@ -1,6 +1,6 @@
 """Classifiers of a category against its negatives, behind the same scaling and threshold as the detectors."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -10,8 +10,11 @@ from raysgl.detectors.base import Detector
 from raysgl.detectors.constraints import MINORITY, POSITIVE, Constraints, one_of
 from raysgl.numerics import gaussian_kernel, squared_norms
 
+if TYPE_CHECKING:
+    import torch
+
 MOST_OWN = 1200
-WIDTH = 1.0
+WIDTH = 0.7  # of the kernel, over the variance of the rows
 
 
 class _Classifier(Detector):
@@ -25,7 +28,7 @@ class _Classifier(Detector):
     def __init__(
         self,
         *,
-        ridge: float = 0.1,
+        ridge: float = 0.3,
         contamination: float | str = "auto",
         normalize: bool | str = "auto",
         novelty: bool = True,
@@ -48,7 +51,7 @@ class _Classifier(Detector):
 class Logistic(_Classifier):
     """scikit-learn's logistic regression. It is strong on the kinds of negative that it has met, and weak on others.
 
-    ridge: the inverse of its C, on rows of unit variance.
+    ridge: the penalty. Its C is 3 / ridge, on rows of unit variance.
     """
 
     coef_: np.ndarray
@@ -57,13 +60,18 @@ class Logistic(_Classifier):
     def _learn(self, rows: np.ndarray) -> None:
         both, is_normal, variance = self._labelled(rows)
         centre = both.mean(axis=0)
-        model = LogisticRegression(C=1 / self.ridge, class_weight="balanced", max_iter=300, tol=1e-3)
+        model = LogisticRegression(C=3 / self.ridge, class_weight="balanced", max_iter=300, tol=1e-3)
         model.fit((both - centre) / variance**0.5, is_normal)
         self.coef_ = -model.coef_[0] / variance**0.5
         self.intercept_ = float(-model.intercept_[0] - centre @ self.coef_)
 
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
         return rows @ self.coef_ + self.intercept_
+
+    def _module(self) -> "torch.nn.Module":
+        from raysgl.detectors.modules import Linear
+
+        return Linear(self.scaler_, self.coef_, self.intercept_)
 
 
 class KernelRidge(_Classifier):
@@ -87,3 +95,8 @@ class KernelRidge(_Classifier):
 
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
         return -gaussian_kernel(rows, self.support_vectors_, self.width_) @ self.dual_coef_
+
+    def _module(self) -> "torch.nn.Module":
+        from raysgl.detectors.modules import KernelSum
+
+        return KernelSum(self.scaler_, self.support_vectors_, self.dual_coef_, self.width_)

@@ -1,6 +1,6 @@
 """What the kernel detectors share: libsvm, and scoring by a weighted sum of Gaussian kernels."""
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from sklearn.svm import OneClassSVM
@@ -8,6 +8,9 @@ from sklearn.svm import OneClassSVM
 from raysgl.detectors.base import Detector
 from raysgl.detectors.constraints import POSITIVE, Constraints, one_of
 from raysgl.numerics import gaussian_kernel
+
+if TYPE_CHECKING:
+    import torch
 
 
 def solve_hinge(
@@ -58,3 +61,8 @@ class KernelDetector(Detector):
 
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
         return -(gaussian_kernel(rows, self.support_vectors_, self.width_) @ self.dual_coef_) / self.rho_
+
+    def _module(self) -> "torch.nn.Module":
+        from raysgl.detectors.modules import KernelSum
+
+        return KernelSum(self.scaler_, self.support_vectors_, self.dual_coef_ / self.rho_, self.width_)

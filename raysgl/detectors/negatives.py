@@ -31,7 +31,7 @@ class NegativeFold:
     unseen: np.ndarray
 
 
-def split_negatives(kinds: np.ndarray, folds: int, seed: int) -> list[NegativeFold]:
+def split_negatives(kinds: np.ndarray, folds: int, seed: int, most: int = MOST_HELD_OUT) -> list[NegativeFold]:
     """Each fold hides its share of the kinds, and of the other kinds' rows. One kind alone is never hidden."""
     rng = np.random.default_rng([seed, 2])
     order = rng.permutation(len(kinds))
@@ -41,9 +41,9 @@ def split_negatives(kinds: np.ndarray, folds: int, seed: int) -> list[NegativeFo
     for fold in range(folds):
         is_hidden = hidden_in == fold
         is_held_out = ~is_hidden & (np.arange(len(order)) % folds == fold)
-        seen = order[is_held_out][:MOST_HELD_OUT]
+        seen = order[is_held_out][:most]
         learned = order[~is_hidden & ~np.isin(order, seen)]
-        parts.append(NegativeFold(learned, seen, order[is_hidden][:MOST_HELD_OUT]))
+        parts.append(NegativeFold(learned, seen, order[is_hidden][:most]))
     return parts
 
 

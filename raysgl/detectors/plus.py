@@ -165,8 +165,8 @@ class ADAEPlus(AutoencoderBase):
         return PrunedPlus(
             self.scaler_,
             self.ensemble_,
+            self.log_lengths_,
             feature_weights=self.feature_weights_,
             directions=self.whitener_.directions,
             references=self.references_,
-            log_lengths=self.log_lengths_,
         )

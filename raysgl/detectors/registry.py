@@ -9,19 +9,23 @@ from raysgl.detectors.autoencoder import AutoencoderBase, SGLAutoencoder
 from raysgl.detectors.base import Detector
 from raysgl.detectors.baselines import KNN, LOF, IForest, Mahalanobis
 from raysgl.detectors.classifiers import KernelRidge, Logistic
+from raysgl.detectors.combination import EnsembleDetector
 from raysgl.detectors.exposure import ADAEOE
 from raysgl.detectors.plus import ADAEPlus
 from raysgl.detectors.ramp import ROCSVM, RampOCSVM
 from raysgl.detectors.svm import OCSVM, EtaOCSVM, LeastSquares, WeightedOCSVM
 from raysgl.errors import unknown
 
+ENSEMBLE, EXPOSED = "ensemble", "adae-oe"
+
 
 @dataclass(frozen=True)
 class Method:
     detector: type[Detector]
+    description: str
     fixed: Mapping[str, Any] = field(default_factory=dict)  # parameters that no option changes
     default: bool = True  # runs unless --methods says otherwise
-    saved: bool = False  # its models go into RUN/models
+    baseline: bool = False  # a plain detector, which the report measures the gain against
 
     @property
     def neural(self) -> bool:
@@ -29,26 +33,27 @@ class Method:
         return issubclass(self.detector, AutoencoderBase)
 
 
-# `score` prefers the saved methods in this order.
+# A run chooses the first of these that it has.
 METHODS = {
-    "adae-plus": Method(ADAEPlus, saved=True),
-    "adae-sgl": Method(ADAE, saved=True),
-    "adae": Method(ADAE, {"lam": 0.0}),
-    "ae": Method(SGLAutoencoder, {"lam": 0.0}),
-    "rocsvm": Method(ROCSVM, saved=True),
-    "ocsvm": Method(OCSVM),
-    "weighted-ocsvm": Method(WeightedOCSVM, default=False),
-    "eta-ocsvm": Method(EtaOCSVM, default=False),
-    "ls": Method(LeastSquares, default=False),
-    "lof": Method(LOF),
-    "iforest": Method(IForest),
-    "knn": Method(KNN),
-    "mahalanobis": Method(Mahalanobis),
-    "adae-oe": Method(ADAEOE),
-    "logistic": Method(Logistic),
-    "kernel-ridge": Method(KernelRidge),
+    ENSEMBLE: Method(EnsembleDetector, "A weighted sum of the others, chosen on held-out training images"),
+    EXPOSED: Method(ADAEOE, "Boosted sparse autoencoders that also learn to fail on negatives"),
+    "adae-plus": Method(ADAEPlus, "Sparse autoencoders boosted on the residual, blended with neighbour distances"),
+    "adae-sgl": Method(ADAE, "The ADAE paper's boosted autoencoders, with the sparse group lasso"),
+    "rocsvm": Method(ROCSVM, "A one-class SVM, after a ramp-loss one has removed the likely outliers"),
+    "adae": Method(ADAE, "The ADAE paper's boosted autoencoders, dense", {"lam": 0.0}),
+    "ae": Method(SGLAutoencoder, "One dense autoencoder", {"lam": 0.0}, baseline=True),
+    "kernel-ridge": Method(KernelRidge, "Kernel ridge regression of the category against its negatives"),
+    "logistic": Method(Logistic, "Logistic regression of the category against its negatives"),
+    "ocsvm": Method(OCSVM, "The ordinary one-class SVM", baseline=True),
+    "weighted-ocsvm": Method(WeightedOCSVM, "A one-class SVM in which far rows count less", default=False),
+    "eta-ocsvm": Method(EtaOCSVM, "A one-class SVM that leaves out the rows that fit worst", default=False),
+    "ls": Method(LeastSquares, "A least-squares estimate of being normal", default=False, baseline=True),
+    "lof": Method(LOF, "The local outlier factor", baseline=True),
+    "iforest": Method(IForest, "An isolation forest", baseline=True),
+    "knn": Method(KNN, "The distance to the two nearest training images", baseline=True),
+    "mahalanobis": Method(Mahalanobis, "The Mahalanobis distance, with a shrunk covariance", baseline=True),
 }
-CLASSES = {method.detector.__name__: method.detector for method in (Method(RampOCSVM), *METHODS.values())}
+CLASSES = {method.detector.__name__: method.detector for method in METHODS.values()} | {"RampOCSVM": RampOCSVM}
 
 
 def find_method(name: str) -> Method:
@@ -61,5 +66,5 @@ def create(name: str, settings: Mapping[str, Any]) -> Detector:
     """A method's detector, with those of `settings` that it takes and that are not None."""
     method = find_method(name)
     detector = method.detector()
-    given = {key: settings[key] for key in detector.get_params() if settings.get(key) is not None}
+    given = {key: settings[key] for key in detector.get_params(deep=False) if settings.get(key) is not None}
     return detector.set_params(**{**given, **method.fixed})

@@ -14,28 +14,19 @@ import safetensors.numpy
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from raysgl.detectors.scaling import Scaler, Whitener
+from raysgl.detectors.scaling import Scaler, Standard, Whitener
 from raysgl.errors import RaysglError, check_format, describe
 from raysgl.training.ensemble import Ensemble
 
 FORMAT = 1
 Estimator = TypeVar("Estimator", bound=BaseEstimator)
-_PARTS = {cls.__name__: cls for cls in (Ensemble, Scaler, Whitener)}
+_PARTS = {cls.__name__: cls for cls in (Ensemble, Scaler, Standard, Whitener)}
 
 
 def to_bytes(detector: BaseEstimator) -> bytes:
     check_is_fitted(detector, "offset_")
     tensors: dict[str, np.ndarray] = {}
-    parameters = detector.get_params()
-    if isinstance(parameters["random_state"], np.random.RandomState):
-        parameters["random_state"] = None
-    state = {name: value for name, value in vars(detector).items() if name.endswith("_")}
-    header = {
-        "format": FORMAT,
-        "class": type(detector).__name__,
-        "parameters": {name: _encode(name, value, tensors) for name, value in parameters.items()},
-        "state": {name: _encode(name, value, tensors) for name, value in state.items()},
-    }
+    header = {"format": FORMAT, **_encode_detector("", detector, tensors)}
     return safetensors.numpy.save(tensors, metadata={"raysgl": json.dumps(header)})
 
 
@@ -44,14 +35,9 @@ def from_bytes(data: bytes, name: str, classes: Mapping[str, type[Estimator]]) -
         tensors = safetensors.numpy.load(data)
         header = json.loads(_metadata(data)["raysgl"])
         check_format(f"The model {name}", header.get("format"), FORMAT)
-        detector = classes[header["class"]](**header["parameters"])
-        for attribute, value in header["state"].items():
-            if attribute.endswith("_") and not attribute.startswith("_"):
-                setattr(detector, attribute, _decode(value, tensors))
-        detector._restore()
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
+        return _Decoder(tensors, classes).detector(header)
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise RaysglError(f"{name} is not a whole raysgl model ({describe(error)}). Train it again.") from error
-    return detector
 
 
 def _metadata(data: bytes) -> dict[str, str]:
@@ -60,7 +46,23 @@ def _metadata(data: bytes) -> dict[str, str]:
     return json.loads(data[8 : 8 + length])["__metadata__"]
 
 
+def _encode_detector(prefix: str, detector: BaseEstimator, tensors: dict[str, np.ndarray]) -> dict[str, Any]:
+    parameters = detector.get_params(deep=False)
+    if isinstance(parameters["random_state"], np.random.RandomState):
+        parameters["random_state"] = None
+    state = {name: value for name, value in vars(detector).items() if name.endswith("_")}
+    return {
+        "class": type(detector).__name__,
+        "parameters": {name: _encode(prefix + name, value, tensors) for name, value in parameters.items()},
+        "state": {name: _encode(prefix + name, value, tensors) for name, value in state.items()},
+    }
+
+
 def _encode(name: str, value: Any, tensors: dict[str, np.ndarray]) -> Any:
+    if isinstance(value, BaseEstimator):
+        return _encode_detector(f"{name}.", value, tensors)
+    if isinstance(value, list | tuple):
+        return [_encode(f"{name}.{number}", item, tensors) for number, item in enumerate(value)]
     if dataclasses.is_dataclass(value):
         fields = {key: _encode(f"{name}.{key}", item, tensors) for key, item in vars(value).items()}
         return {"part": type(value).__name__, "fields": fields}
@@ -75,17 +77,37 @@ def _encode(name: str, value: Any, tensors: dict[str, np.ndarray]) -> Any:
     return {"tensor": name}
 
 
-def _decode(value: Any, tensors: dict[str, np.ndarray]) -> Any:
-    match value:
-        case {"part": part, "fields": fields}:
-            return _PARTS[part](**{key: _decode(item, tensors) for key, item in fields.items()})
-        case {"strings": strings}:
-            return np.array(strings, dtype=object)
-        case {"sparse": name, "width": width}:
-            mask = np.unpackbits(tensors[f"{name}.mask"], axis=1)[:, :width].astype(bool)
-            matrix = np.zeros(mask.shape, tensors[name].dtype)
-            matrix[mask] = tensors[name]
-            return matrix
-        case {"tensor": name}:
-            return tensors[name]
-    return value
+@dataclasses.dataclass(frozen=True)
+class _Decoder:
+    tensors: Mapping[str, np.ndarray]
+    classes: Mapping[str, type[BaseEstimator]]
+
+    def detector(self, record: Mapping[str, Any]) -> Any:
+        detector = self.classes[record["class"]](
+            **{key: self.value(item) for key, item in record["parameters"].items()}
+        )
+        for attribute, value in record["state"].items():
+            if attribute.endswith("_") and not attribute.startswith("_"):
+                setattr(detector, attribute, self.value(value))
+        if record["state"]:
+            detector._restore()
+        return detector
+
+    def value(self, value: Any) -> Any:
+        match value:
+            case {"class": _}:
+                return self.detector(value)
+            case {"part": part, "fields": fields}:
+                return _PARTS[part](**{key: self.value(item) for key, item in fields.items()})
+            case {"strings": strings}:
+                return np.array(strings, dtype=object)
+            case {"sparse": name, "width": width}:
+                mask = np.unpackbits(self.tensors[f"{name}.mask"], axis=1)[:, :width].astype(bool)
+                matrix = np.zeros(mask.shape, self.tensors[name].dtype)
+                matrix[mask] = self.tensors[name]
+                return matrix
+            case {"tensor": name}:
+                return self.tensors[name]
+            case list():
+                return [self.value(item) for item in value]
+        return value

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from raysgl.detectors.blend import FLOOR
 from raysgl.numerics import EMBEDDING_WIDTH, lengths, squared_norms, unit_rows
 
 
@@ -55,6 +56,27 @@ class Whitener:
 
     def distances(self, rows: np.ndarray) -> np.ndarray:
         return np.maximum(squared_norms(rows) - squared_norms(rows @ self.directions), 0)
+
+
+@dataclass
+class Standard:
+    """Puts a detector's strangeness on a common scale: 0 lies between normal rows and negatives, in their spread."""
+
+    logged: bool
+    centre: float
+    spread: float
+
+    @classmethod
+    def fit(cls, own: np.ndarray, negatives: np.ndarray, *, may_be_skewed: bool) -> "Standard":
+        logged = may_be_skewed and bool(own.min() > 0)  # a distance, or an error
+        sorts = [cls(logged, 0, 1)(values) for values in (own, negatives) if len(values)]
+        centre = np.mean([values.mean() for values in sorts])
+        spread = np.sqrt(np.mean([values.var() for values in sorts]))
+        return cls(logged, float(centre), max(float(spread), 1e-6))
+
+    def __call__(self, strangeness: np.ndarray) -> np.ndarray:
+        values = np.log(np.maximum(strangeness, 0) + FLOOR) if self.logged else strangeness
+        return (values - self.centre) / self.spread
 
 
 def shuffled(rows: np.ndarray) -> np.ndarray:

@@ -1,99 +1,164 @@
 """Sharing the categories and methods out to the pool, and journalling what comes back."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
 
 from raysgl.data.dataset import Dataset
-from raysgl.detectors.registry import METHODS
+from raysgl.detectors.registry import ENSEMBLE, METHODS
 from raysgl.evaluation.protocol import Protocol
-from raysgl.evaluation.trials import Category, Others, run_trials
+from raysgl.evaluation.recipes import Recipe, Weights
+from raysgl.evaluation.records import Trial
+from raysgl.evaluation.trials import MOST_NEGATIVES, Category, Others, Outcome, run_trials
+from raysgl.evaluation.weights import ALWAYS_TRIED, choose_weights
 from raysgl.options import Options
 from raysgl.progress import Progress
-from raysgl.sampling import digest
+from raysgl.sampling import digest, rng_for
 from raysgl.scoring import store
 from raysgl.storage.run import RunFolder
 from raysgl.work import Failure, Pool, Shared, Task
 
 # Feature values in one stack of categories. A GPU wants large stacks; cores want many tasks.
-STACK_VALUES = {"gpu": 2**23, "cpu": 2**17}
+GPU_STACK, CPU_STACK = 2**23, 2**17
+VALIDATING_CATEGORIES = 40
+PLANTING_POOL = 10_000
 
 
 @dataclass
 class Evaluation:
-    trials: list[dict[str, Any]] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)  # of the methods that were asked for
+    at_defaults: list[Trial] = field(default_factory=list)  # of the searched method, without the search
+    weights: Weights = field(default_factory=dict)  # of the saved ensemble
     models: store.Entries = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
 
-def run_evaluation(
-    dataset: Dataset,
-    protocol: Protocol,
-    methods: Sequence[str],
-    options: Options,
-    pool: Pool,
-    run: RunFolder,
-    progress: Progress,
-    on_trials: Callable[[list[dict[str, Any]]], None],
-) -> Evaluation:
-    evaluation = Evaluation()
-    records = {
-        (name, method): run.recall("trial", digest(name, method)) for name in protocol.train for method in methods
-    }
-    todo = {key for key, record in records.items() if record is None}
-    for record in filter(None, records.values()):
-        on_trials(record["trials"])
+@dataclass
+class Fanout:
+    dataset: Dataset
+    protocol: Protocol
+    options: Options
+    pool: Pool
+    run: RunFolder
+    progress: Progress
+    on_trials: Callable[[list[Trial]], None]  # is given each category's trials of each method that was asked for
+    _evaluation: Evaluation = field(default_factory=Evaluation)
 
-    with progress.bar("Evaluation", len(todo), "models") as advance:
-        tasks = list(_tasks(dataset, protocol, methods, todo, options, pool)) if todo else []
-        for (names, method), outcomes in pool.map(tasks, last=True):
-            for name, outcome in zip(
-                names, [outcomes] * len(names) if isinstance(outcomes, Failure) else outcomes, strict=True
-            ):
-                if isinstance(outcome, Failure):
-                    evaluation.failures[name] = f"{method}: {outcome.message}"
-                    continue
-                model = outcome.model and store.write_model(run, name, method, outcome.model).to_json()
-                records[name, method] = {"trials": outcome.trials, "model": model}
-                run.remember("trial", digest(name, method), records[name, method])
-                on_trials(outcome.trials)
-            advance(len(names))
+    def evaluate(self, searched: str | None) -> Evaluation:
+        """`searched` names the method whose settings a search chose."""
+        asked = [Recipe.of(method, self.options) for method in self.options.methods or ()]
+        singles = [recipe for recipe in asked if recipe.name != ENSEMBLE]
+        extras = [recipe.at_defaults() for recipe in singles if recipe.name == searched and self.protocol.has_outliers]
+        helpers = []
+        if self._has_ensemble and self.protocol.has_negatives:
+            missing = [name for name in ALWAYS_TRIED if name not in self._asked]
+            helpers = [replace(Recipe.of(name, self.options), saved=False) for name in missing]
+        done = self._train("Evaluation", [*singles, *extras, *helpers], last=not self._has_ensemble)
+        if self._has_ensemble:
+            done |= self._train("Ensembles", [self._ensemble(done)], last=True)
 
-    for (name, method), record in records.items():
-        if record:
-            evaluation.trials += record["trials"]
-            if record["model"]:
-                evaluation.models.setdefault(name, {})[method] = store.ModelEntry.from_json(record["model"])
-    return evaluation
+        def trials_of(recipes: Sequence[Recipe]) -> list[Trial]:
+            keys = [(name, recipe.name) for name in self.protocol.train for recipe in recipes]
+            return [trial for key in keys for trial in done.get(key, [])]
 
+        models = {name: dict(sorted(saved.items())) for name, saved in sorted(self._evaluation.models.items())}
+        return replace(self._evaluation, trials=trials_of(asked), at_defaults=trials_of(extras), models=models)
 
-def _tasks(
-    dataset: Dataset,
-    protocol: Protocol,
-    methods: Sequence[str],
-    todo: set[tuple[str, str]],
-    options: Options,
-    pool: Pool,
-) -> Iterator[Task]:
-    numbers = {name: number for number, name in enumerate(protocol.test)}
+    @cached_property
+    def _asked(self) -> set[str]:
+        return {str(method) for method in self.options.methods or ()}
 
-    def categories(names: list[str]) -> list[Category]:
-        return [Category(n, numbers[n], dataset.take(protocol.train[n]), dataset.take(protocol.test[n])) for n in names]
+    @property
+    def _has_ensemble(self) -> bool:
+        return ENSEMBLE in self._asked
 
-    def others(rows: Any, owners: Any) -> Shared:
-        return Shared(lambda: Others(dataset.take(rows), owners))
+    def _ensemble(self, done: dict[tuple[str, str], list[Trial]]) -> Recipe:
+        """A user's own detector cannot be a member, since the ensemble could then not be saved."""
+        candidates = [trial for trials in done.values() for trial in trials if trial.method in METHODS]
+        settings = [(share, repeat) for share in self.options.train_outliers for repeat in range(self.options.repeats)]
+        weights = {
+            setting: choose_weights(trial for trial in candidates if trial.setting == setting) for setting in settings
+        }
+        self._evaluation.weights = weights[settings[0]]
+        return replace(Recipe.of(ENSEMBLE, self.options), weights=weights)
 
-    outliers = others(*protocol.outlier_pool(options.seed))
-    strangers = others(*protocol.stranger_pool(options.seed, 10_000 if any(options.train_outliers) else 1000))
-    limit = STACK_VALUES["gpu" if pool.gpu_workers() else "cpu"] // dataset.width
-    for group in _groups({name: len(rows) for name, rows in protocol.train.items()}, limit, pool.gpu_workers()):
-        shared: dict[tuple[str, ...], Shared] = {}
-        for method in methods:
-            if names := [name for name in group if (name, method) in todo]:
-                block = shared.setdefault(tuple(names), Shared(partial(categories, names)))
-                cost, neural = sum(len(protocol.train[name]) for name in group), METHODS[method].neural
-                yield Task((names, method), run_trials, (method, block, outliers, strangers, options), cost, gpu=neural)
+    def _train(self, title: str, recipes: list[Recipe], *, last: bool) -> dict[tuple[str, str], list[Trial]]:
+        """Each category's trials of each recipe, from the journal or from the pool."""
+        done, todo = {}, set()
+        by_name = {recipe.name: recipe for recipe in recipes}
+        for name in self.protocol.train:
+            for recipe in recipes:
+                if record := self.run.recall("trial", digest(name, *recipe.key)):
+                    done[name, recipe.name] = self._entered(name, recipe, record)
+                else:
+                    todo.add((name, recipe.name))
+        with self.progress.bar(title, len(todo), "models") as advance:
+            for (names, recipe_name), outcomes in self.pool.map(list(self._tasks(recipes, todo)), last=last):
+                recipe = by_name[recipe_name]
+                for name, outcome in zip(
+                    names, [outcomes] * len(names) if isinstance(outcomes, Failure) else outcomes, strict=True
+                ):
+                    if isinstance(outcome, Failure):
+                        self._evaluation.failures[name] = f"{recipe.name}: {outcome.message}"
+                    else:
+                        done[name, recipe.name] = self._entered(name, recipe, self._journalled(name, recipe, outcome))
+                advance(len(names))
+        return done
+
+    def _journalled(self, name: str, recipe: Recipe, outcome: Outcome) -> dict[str, object]:
+        entry = store.write_model(self.run, name, recipe.name, outcome.model).to_json() if outcome.model else None
+        record: dict[str, object] = {"trials": [trial.to_json() for trial in outcome.trials], "model": entry}
+        self.run.remember("trial", digest(name, *recipe.key), record)
+        return record
+
+    def _entered(self, name: str, recipe: Recipe, record: dict) -> list[Trial]:
+        trials = [Trial.from_json(trial) for trial in record["trials"]]
+        if record["model"]:
+            self._evaluation.models.setdefault(name, {})[recipe.name] = store.ModelEntry.from_json(record["model"])
+        if recipe.name in self._asked:
+            self.on_trials(trials)
+        return trials
+
+    def _tasks(self, recipes: list[Recipe], todo: set[tuple[str, str]]) -> Iterator[Task]:
+        if not todo:
+            return
+        sizes = {name: len(rows) for name, rows in self.protocol.train.items()}
+        gpus = self.pool.gpu_workers()
+        for group in _groups(sizes, (GPU_STACK if gpus else CPU_STACK) // self.dataset.width, gpus):
+            blocks: dict[tuple[str, ...], Shared] = {}
+            for recipe in recipes:
+                if names := [name for name in group if (name, recipe.name) in todo]:
+                    block = blocks.setdefault(tuple(names), Shared(partial(self._categories, names)))
+                    cost = sum(sizes[name] for name in group)
+                    yield Task((names, recipe.name), run_trials, (recipe, block, *self._pools), cost, gpu=recipe.neural)
+
+    @cached_property
+    def _pools(self) -> tuple[Shared, Shared]:
+        """The test rows that are outliers, and the training rows that are negatives."""
+
+        def shared(rows: np.ndarray, owners: np.ndarray) -> Shared:
+            return Shared(lambda: Others(self.dataset.take(rows), owners))
+
+        size = PLANTING_POOL if any(self.options.train_outliers) else MOST_NEGATIVES
+        seed = self.options.seed
+        return shared(*self.protocol.outlier_pool(seed)), shared(*self.protocol.negative_pool(seed, size))
+
+    @cached_property
+    def _validating(self) -> set[str]:
+        names = rng_for(self.options.seed, "validating").permutation(list(self.protocol.train))
+        return set(names[:VALIDATING_CATEGORIES].tolist()) if self._has_ensemble else set()
+
+    def _categories(self, names: list[str]) -> list[Category]:
+        numbers = {name: number for number, name in enumerate(self.protocol.test)}
+        take, protocol = self.dataset.take, self.protocol
+        return [
+            Category(
+                name, numbers[name], take(protocol.train[name]), take(protocol.test[name]), name in self._validating
+            )
+            for name in names
+        ]
 
 
 def _groups(sizes: dict[str, int], limit: int, workers: int) -> list[list[str]]:

@@ -10,6 +10,7 @@ from raysgl.sampling import rng_for
 
 TEST_SHARE = 0.3
 MIN_TRAIN = 5
+NEGATIVES = "\x1fnegatives/"  # starts the names of the categories of --negatives
 
 
 @dataclass(frozen=True)
@@ -19,33 +20,37 @@ class Protocol:
     train: dict[str, np.ndarray]
     test: dict[str, np.ndarray]
     too_small: dict[str, str]
+    extra_negatives: dict[str, np.ndarray]  # the training rows of --negatives
 
     @classmethod
     def of(cls, dataset: Dataset, seed: int, wanted: list[str] | None = None) -> "Protocol":
-        train, test, too_small = {}, {}, {}
-        for name, rows in dataset.by_category().items():
-            held_out = dataset.table["split"].loc[rows].isin([VAL, TEST]).to_numpy()
-            learn, test[name] = rows[~held_out], rows[held_out]
-            if not held_out.any():
-                shuffled = rng_for(seed, name, "split").permutation(rows)
-                test_count = max(1, round(TEST_SHARE * len(rows)))
-                test[name] = np.sort(shuffled[:test_count])
-                learn = np.sort(shuffled[test_count:])
-            if (wanted is not None and name not in wanted) or held_out.all():
+        protocol = cls({}, {}, {}, {})
+        groups = dataset.by_category()
+        is_alone = sum(not name.startswith(NEGATIVES) for name in groups) == 1
+        for name, rows in groups.items():
+            is_held_out = dataset.table["split"].loc[rows].isin([VAL, TEST]).to_numpy()
+            learn, protocol.test[name] = _split(rows, is_held_out, rng_for(seed, name, "split"))
+            if name.startswith(NEGATIVES):  # they are tested on only where nothing else can be
+                protocol.extra_negatives[name] = learn if is_alone else rows[~is_held_out]
+                protocol.test[name] = protocol.test[name] if is_alone else rows[:0]
+            elif (wanted is not None and name not in wanted) or is_held_out.all():
                 continue  # it supplies outliers
-            if len(learn) < MIN_TRAIN:
-                too_small[name] = f"category {name!r} has {len(learn)} training images, and needs {MIN_TRAIN}"
+            elif len(learn) < MIN_TRAIN:
+                protocol.too_small[name] = f"category {name!r} has {len(learn)} training images, and needs {MIN_TRAIN}"
             else:
-                train[name] = learn
-        if len(test) < 2:
-            raise RaysglError(
-                f"{dataset.name} has one category, and testing needs another as outliers. "
-                "Give a subfolder per category, or use `raysgl clean`."
-            )
-        if not train:
-            why = next(iter(too_small.values()), "every image is in the test split")
+                protocol.train[name] = learn
+        if not protocol.train:
+            why = next(iter(protocol.too_small.values()), "every image is in the test split")
             raise RaysglError(f"{dataset.name} has no category to train on: {why}. Add images.")
-        return cls(train, test, too_small)
+        return protocol
+
+    @property
+    def has_negatives(self) -> bool:
+        return len(self.train) > 1 or any(map(len, self.extra_negatives.values()))
+
+    @property
+    def has_outliers(self) -> bool:
+        return sum(len(rows) > 0 for rows in self.test.values()) > 1
 
     def outlier_pool(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The test rows that serve as outliers, and their categories' numbers in `test`.
@@ -54,10 +59,19 @@ class Protocol:
         """
         return _pooled(self.test, np.clip(500_000 // len(self.test), 2000, 10_000), rng_for(seed, "outliers"))
 
-    def stranger_pool(self, seed: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """Training rows in random order, to plant or to calibrate with, and their categories' numbers in `test`."""
-        empty = np.empty(0, dtype=int)
-        return _pooled({name: self.train.get(name, empty) for name in self.test}, most, rng_for(seed, "strangers"))
+    def negative_pool(self, seed: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Training rows in random order, and their categories' numbers in `test`."""
+        learned = self.train | self.extra_negatives
+        groups = {name: learned.get(name, np.empty(0, dtype=int)) for name in self.test}
+        return _pooled(groups, most, rng_for(seed, "strangers"))  # the name that released runs drew with
+
+
+def _split(rows: np.ndarray, is_held_out: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Training rows and test rows."""
+    if is_held_out.any():
+        return rows[~is_held_out], rows[is_held_out]
+    test, learn = np.split(rng.permutation(rows), [max(1, round(TEST_SHARE * len(rows)))])
+    return np.sort(learn), np.sort(test)
 
 
 def _pooled(groups: dict[str, np.ndarray], most: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

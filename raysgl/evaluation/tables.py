@@ -1,48 +1,75 @@
 """The result tables, from the trials: per category, the papers' tables, and the statistics."""
 
-import itertools
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from raysgl.detectors.registry import ENSEMBLE, METHODS
 from raysgl.evaluation.metrics import QUALITY, SPARSITY
+from raysgl.evaluation.recipes import Weights
+from raysgl.evaluation.records import Trial
 
 MEASURES = [*QUALITY, *SPARSITY]
+KEYS = ["category", "method", "train_outliers", "repeat"]
 
 
-def summarise(records: list[dict[str, Any]]) -> dict[str, pd.DataFrame]:
-    """`metrics`, `means` and the rest, by name. All but two describe the first share of planted outliers."""
-    trials = pd.DataFrame(records).reindex(columns=["category", "method", "train_outliers", "repeat", *MEASURES])
-    share = trials["train_outliers"].iloc[0]
+def chosen_method(trials: Sequence[Trial]) -> str:
+    names = list(dict.fromkeys(trial.method for trial in trials))
+    return next((name for name in METHODS if name in names), names[0])
+
+
+def summarise(records: Sequence[Trial], weights: Weights, *, has_negatives: bool) -> dict[str, pd.DataFrame]:
+    """`metrics`, `means` and the rest, by name. All but two describe the first share of planted outliers.
+
+    The summaries say which share that is, in their column `train_outliers`.
+    """
+    rows = [{key: getattr(trial, key) for key in KEYS} | trial.measures for trial in records]
+    trials = pd.DataFrame(rows).reindex(columns=[*KEYS, *MEASURES])
+    share = records[0].train_outliers
     main = trials[trials["train_outliers"] == share]
     metrics = main.groupby(["category", "method"], sort=False)[MEASURES].mean().reset_index()
     means = _means(main, ["method"])
-    tables = {"metrics": metrics, "means": means, "trials": trials, "paired": _paired(metrics)}
-    if (sparse := means[means["method"].isin(["adae", "adae-sgl", "adae-plus"])]).size:
+    means["saw_negatives"] = [int(has_negatives and _uses_negatives(name, weights)) for name in means["method"]]
+    means["ensemble_weight"] = means["method"].map(weights).astype(float)
+
+    tables = {"means": means, "paired": _paired(metrics, chosen_method(records))}
+    if (sparse := means[means["method"].isin(["adae", "adae-sgl", "adae-plus", "adae-oe"])]).size:
         tables["sparsity"] = sparse[["method", "auc", "precision", "recall", "f1", *SPARSITY]]
+    if (rounds := _rounds([trial for trial in records if trial.train_outliers == share])).size:
+        tables["rounds"] = rounds
+    if weights:
+        members = pd.DataFrame(weights.items(), columns=["method", "weight"]).sort_values("weight", ascending=False)
+        tables["ensemble"] = members.assign(
+            saw_negatives=[int(_uses_negatives(name, {})) for name in members["method"]]
+        )
+    tables = {name: table.assign(train_outliers=share) for name, table in tables.items()}
     if trials["train_outliers"].nunique() > 1:
         tables["train-outliers"] = _means(trials, ["method", "train_outliers"]).drop(columns=list(SPARSITY))
-    rounds = [
-        (record["method"], number + 1, *values)
-        for record in records
-        if record["train_outliers"] == share and "coefficients" in record
-        for number, values in enumerate(zip(record["auc_by_round"], record["coefficients"], strict=True))
-    ]
-    if rounds:
-        table = pd.DataFrame(rounds, columns=["method", "round", "auc", "coefficient"])
-        tables["rounds"] = table.groupby(["method", "round"], sort=False).mean().reset_index()
-    return tables
+    return tables | {"metrics": metrics, "trials": trials}
 
 
-def mean_curves(records: list[dict[str, Any]]) -> dict[str, np.ndarray]:
+def mean_curves(trials: Sequence[Trial]) -> dict[str, np.ndarray]:
     """Each method's mean ROC curve."""
-    main = [record for record in records if record["train_outliers"] == records[0]["train_outliers"]]
-    methods = dict.fromkeys(record["method"] for record in main)
-    return {
-        method: np.mean([record["roc"] for record in main if record["method"] == method], axis=0) for method in methods
-    }
+    main = [trial for trial in trials if trial.train_outliers == trials[0].train_outliers and trial.roc]
+    methods = dict.fromkeys(trial.method for trial in main)
+    return {method: np.mean([trial.roc for trial in main if trial.method == method], axis=0) for method in methods}
+
+
+def _uses_negatives(name: str, weights: Weights) -> bool:
+    members = list(weights) if name == ENSEMBLE else [name]
+    return any(member in METHODS and METHODS[member].detector.uses_negatives for member in members)
+
+
+def _rounds(trials: Sequence[Trial]) -> pd.DataFrame:
+    rows = [
+        (trial.method, number + 1, area, coefficient)
+        for trial in trials
+        for number, (area, coefficient) in enumerate(zip(trial.auc_by_round, trial.coefficients, strict=True))
+    ]
+    table = pd.DataFrame(rows, columns=["method", "round", "auc", "coefficient"])
+    return table.groupby(["method", "round"], sort=False).mean().reset_index()
 
 
 def _means(trials: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -51,22 +78,28 @@ def _means(trials: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     table = repeats.mean()
     for measure in ("auc", "f1"):
         margin = repeats[measure].sem() * stats.t.ppf(0.975, repeats.size() - 1)
-        table[f"{measure}_low"], table[f"{measure}_high"] = table[measure] - margin, table[measure] + margin
+        table[f"{measure}_low"] = (table[measure] - margin).clip(0, 1)
+        table[f"{measure}_high"] = (table[measure] + margin).clip(0, 1)
     return table.reset_index()
 
 
-def _paired(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Wilcoxon's signed-rank test of AUC over categories, for every pair of methods, with Holm's correction."""
-    areas, rows = metrics.pivot(index="category", columns="method", values="auc"), []
-    for first, second in itertools.combinations(metrics["method"].unique(), 2):
-        gaps = (areas[first] - areas[second]).dropna().to_numpy().round(12)
-        unequal = gaps[gaps != 0]
-        p = (
-            stats.wilcoxon(unequal, method="exact" if len(unequal) <= 50 else "asymptotic").pvalue
-            if len(unequal)
-            else 1.0
-        )
-        rows.append((first, second, gaps.mean(), (gaps > 0).sum(), (gaps < 0).sum(), p))
+def _paired(metrics: pd.DataFrame, chosen: str) -> pd.DataFrame:
+    """Wilcoxon's signed-rank test of AUC over categories, for the chosen method against each other one.
+
+    `p_holm` has Holm's correction.
+    """
+    areas = metrics.pivot(index="category", columns="method", values="auc")
+    rows = []
+    for other in metrics["method"].unique():
+        gaps = (areas[chosen] - areas[other]).dropna().to_numpy().round(12)
+        if other != chosen and len(gaps):
+            rows.append((chosen, other, gaps.mean(), (gaps > 0).sum(), (gaps < 0).sum(), _p_value(gaps[gaps != 0])))
     table = pd.DataFrame(rows, columns=["method", "against", "auc_difference", "wins", "losses", "p_value"])
     ranked = table["p_value"].sort_values(kind="stable")
     return table.assign(p_holm=(ranked * np.arange(len(ranked), 0, -1)).cummax().clip(upper=1))
+
+
+def _p_value(gaps: np.ndarray) -> float:
+    if not len(gaps):
+        return 1.0
+    return float(stats.wilcoxon(gaps, method="exact" if len(gaps) <= 50 else "asymptotic").pvalue)

@@ -1,1 +1,1 @@
-"""The search for the penalty: NSGA-II over (log λ, μ), its front, and the front's knee."""
+"""The search: NSGA-II over an autoencoder's settings, its front, and the front's knee."""

@@ -12,9 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from raysgl.detectors.registry import METHODS, create
+from raysgl.detectors.registry import create
 from raysgl.evaluation.metrics import FALSE_POSITIVE_RATES
 from raysgl.evaluation.shapes import noisy_shape
+from raysgl.report.labels import readable_labels
 
 STYLE = {
     "text.parse_math": False,  # a category's name is text
@@ -26,35 +27,45 @@ STYLE = {
     "font.size": 9,
     "legend.frameon": False,
 }
-_PALETTE = (
-    "#d1341f",
-    "#ef8a17",
-    "#1f6fb5",
-    "#7fb8e0",
-    "#1e9160",
-    "#8ccf7e",
-    "#0fb5ae",
-    "#667a1a",
-    "#c9b400",
-    "#8a5fbf",
-    "#e283c0",
-    "#85604f",
-    "#444444",
-)
-COLOURS = {method: _PALETTE[number % len(_PALETTE)] for number, method in enumerate(METHODS)}
+COLOURS = {
+    "ensemble": "#111111",
+    "adae-oe": "#d1341f",
+    "adae-plus": "#ef8a17",
+    "adae-sgl": "#c9b400",
+    "adae": "#1f6fb5",
+    "ae": "#7fb8e0",
+    "rocsvm": "#1e9160",
+    "ocsvm": "#8ccf7e",
+    "weighted-ocsvm": "#0fb5ae",
+    "eta-ocsvm": "#667a1a",
+    "kernel-ridge": "#8a5fbf",
+    "logistic": "#e283c0",
+    "ls": "#b8a6db",
+    "lof": "#85604f",
+    "iforest": "#d9b48f",
+    "knn": "#5d7a8c",
+    "mahalanobis": "#8c1d58",
+}
+ACCENT, LINE, GREY = COLOURS["adae-oe"], COLOURS["adae"], "#999999"
 SVMS = ("ocsvm", "weighted-ocsvm", "eta-ocsvm", "rocsvm")
-MOST_CATEGORIES = 40
+MOST_CATEGORIES = 30
+FRONT_AXES = {
+    "detection": ("Share of non-zero weights", "1 − validation AUC"),
+    "held-out": ("Share of non-zero weights", "Relative held-out error"),
+    "paper": ("Penalty Ω", "Relative training error"),
+}
 
 
-def draw_all(tables: Mapping[str, pd.DataFrame], curves: Mapping[str, np.ndarray], *, paper: bool) -> dict[str, bytes]:
+def draw_all(tables: Mapping[str, pd.DataFrame], curves: Mapping[str, np.ndarray], objectives: str) -> dict[str, bytes]:
     """Every figure that the tables allow, by name."""
     drawings: dict[str, Callable[[Figure], None]] = {}
     if "front" in tables:
-        drawings["front"] = partial(_front, tables["candidates"], tables["front"], paper)
-    drawings["methods"] = partial(_methods, tables["means"])
-    drawings["roc"] = partial(_roc, curves)
-    for measure in ("auc", "f1"):
-        drawings[f"{measure}-by-category"] = partial(_by_category, tables["metrics"], measure)
+        drawings["front"] = partial(_front, tables["candidates"], tables["front"], objectives)
+    if curves:
+        drawings["methods"] = partial(_methods, tables["means"])
+        drawings["roc"] = partial(_roc, curves)
+        for measure in ("auc", "f1"):
+            drawings[f"{measure}-by-category"] = partial(_by_category, tables["metrics"], measure)
     if "rounds" in tables:
         drawings["rounds"] = partial(_rounds, tables["rounds"])
     if "train-outliers" in tables:
@@ -62,6 +73,10 @@ def draw_all(tables: Mapping[str, pd.DataFrame], curves: Mapping[str, np.ndarray
     if tables["trials"]["train_outliers"].any():
         drawings["boundaries"] = _boundaries
     return {name: _png(draw) for name, draw in drawings.items()}
+
+
+def _colour(method: object) -> str:
+    return COLOURS.get(str(method), GREY)
 
 
 def _png(draw: Callable[[Figure], None]) -> bytes:
@@ -78,18 +93,15 @@ def _legend(axes: Axes) -> None:
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 
-def _front(candidates: pd.DataFrame, front: pd.DataFrame, paper: bool, figure: Figure) -> None:
-    axes, knee = figure.subplots(), front[front["knee"] == 1].iloc[0]
+def _front(candidates: pd.DataFrame, front: pd.DataFrame, objectives: str, figure: Figure) -> None:
+    axes = figure.subplots()
     axes.plot(candidates["complexity"], candidates["error"], ".", color="#c4c4c4", markersize=4, label="candidates")
-    axes.plot(
-        front["complexity"], front["error"], "o-", color=COLOURS["adae"], markersize=4, linewidth=1, label="front"
-    )
-    label = f"knee\nλ = {knee['lambda']:.3g}\nμ = {knee['mu']:.2f}"
-    axes.plot(knee["complexity"], knee["error"], "*", color=COLOURS["adae-plus"], markersize=16, label=label)
-    axes.set(
-        xlabel="Penalty Ω" if paper else "Share of non-zero weights",
-        ylabel=f"Relative {'training' if paper else 'held-out'} error",
-    )
+    axes.plot(front["complexity"], front["error"], "o-", color=LINE, markersize=4, linewidth=1, label="front")
+    for _, point in front[(front["knee"] == 1) | (front["picked"] == 1)].iterrows():
+        label = f"{'knee' if point['knee'] else 'picked'}\nλ = {point['lambda']:.3g}\nμ = {point['mu']:.2f}"
+        colour = ACCENT if point["picked"] else GREY
+        axes.plot(point["complexity"], point["error"], "*", color=colour, markersize=16, label=label)
+    axes.set(xlabel=FRONT_AXES[objectives][0], ylabel=FRONT_AXES[objectives][1])
     _legend(axes)
 
 
@@ -99,7 +111,7 @@ def _methods(means: pd.DataFrame, figure: Figure) -> None:
     for axes, measure, title in zip(
         figure.subplots(1, 2, sharey=True), ("auc", "f1"), ("Mean AUC", "Mean best F1"), strict=True
     ):
-        colours = [COLOURS[method] for method in means["method"]]
+        colours = [_colour(method) for method in means["method"]]
         axes.scatter(means[measure], means["method"], c=colours, zorder=3)
         axes.hlines(means["method"], means[f"{measure}_low"], means[f"{measure}_high"], colors=colours)
         axes.set_xlabel(title)
@@ -109,7 +121,7 @@ def _methods(means: pd.DataFrame, figure: Figure) -> None:
 def _roc(curves: Mapping[str, np.ndarray], figure: Figure) -> None:
     axes = figure.subplots()
     for method, curve in curves.items():
-        axes.plot(FALSE_POSITIVE_RATES, curve, color=COLOURS[method], linewidth=1.3, label=method)
+        axes.plot(FALSE_POSITIVE_RATES, curve, color=_colour(method), linewidth=1.3, label=method)
     axes.set(xlabel="Normal images flagged", ylabel="Outliers found", xlim=(0, 1))
     _legend(axes)
 
@@ -117,22 +129,17 @@ def _roc(curves: Mapping[str, np.ndarray], figure: Figure) -> None:
 def _by_category(metrics: pd.DataFrame, measure: str, figure: Figure) -> None:
     table = metrics.pivot(index="category", columns="method", values=measure)[metrics["method"].unique()]
     hardest = table.loc[table.mean(axis=1).sort_values(kind="stable").index[:MOST_CATEGORIES]]
-    figure.subplots_adjust(bottom=0.27)
+    labels, fonts = readable_labels(list(hardest.index))
+    figure.set_figheight(max(3.8, 0.7 + 0.27 * len(hardest)))
+    figure.subplots_adjust(left=0.27, bottom=0.5 / figure.get_figheight())
     axes = figure.subplots()
-    for method, shift in zip(hardest, np.linspace(-0.25, 0.25, len(hardest.columns) + 2)[1:], strict=False):
-        axes.plot(
-            np.arange(len(hardest)) + shift,
-            hardest[method],
-            "o",
-            color=COLOURS[str(method)],
-            markersize=3.5,
-            label=method,
-        )
-    axes.set_xticks(range(len(hardest)), [name[:16] for name in hardest.index], rotation=45, ha="right")
-    axes.set_ylabel(
-        ("AUC" if measure == "auc" else "Best F1")
-        + (f" (the {len(hardest)} hardest)" if len(table) > len(hardest) else "")
-    )
+    places = np.arange(len(hardest))
+    for method, shift in zip(hardest, np.linspace(-0.3, 0.3, len(hardest.columns) + 2)[1:], strict=False):
+        axes.plot(hardest[method], places + shift, "o", color=_colour(method), markersize=3.5, label=method)
+    axes.set_yticks(places, labels, fontfamily=fonts, fontsize=8)
+    axes.invert_yaxis()
+    part = f" (the {len(hardest)} hardest)" if len(table) > len(hardest) else ""
+    axes.set_xlabel(("AUC" if measure == "auc" else "Best F1") + part)
     _legend(axes)
 
 
@@ -142,7 +149,7 @@ def _rounds(rounds: pd.DataFrame, figure: Figure) -> None:
         figure.subplots(1, 2), ("auc", "coefficient"), ("Mean AUC", "Mean coefficient"), strict=True
     ):
         for method, rows in rounds.groupby("method", sort=False):
-            axes.plot(rows["round"], rows[measure], "o-", color=COLOURS[str(method)], markersize=3, label=method)
+            axes.plot(rows["round"], rows[measure], "o-", color=_colour(method), markersize=3, label=method)
         axes.set(xlabel="Round", ylabel=title)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     _legend(axes)
@@ -151,7 +158,7 @@ def _rounds(rounds: pd.DataFrame, figure: Figure) -> None:
 def _train_outliers(table: pd.DataFrame, figure: Figure) -> None:
     axes = figure.subplots()
     for method, rows in table.sort_values("train_outliers", kind="stable").groupby("method", sort=False):
-        shares, colour = 100 * rows["train_outliers"], COLOURS[str(method)]
+        shares, colour = 100 * rows["train_outliers"], _colour(method)
         axes.plot(shares, rows["auc"], "o-", color=colour, markersize=4, label=method)
         axes.fill_between(shares, rows["auc_low"], rows["auc_high"], color=colour, alpha=0.15, linewidth=0)
     axes.set(xlabel="Outliers in the training set (%)", ylabel="Mean AUC")
@@ -166,10 +173,8 @@ def _boundaries(figure: Figure) -> None:
         for axes, method in zip(row, SVMS, strict=True):
             detector = create(method, {"random_state": 0, "contamination": 0.05, "nu": 0.02}).fit(points)
             heights = detector.score_samples(grid.reshape(-1, 2)).reshape(grid.shape[:2])
-            axes.contour(
-                grid[..., 0], grid[..., 1], heights, levels=[0.98], colors=COLOURS["adae-plus"], linewidths=1.2
-            )
-            axes.plot(*points[~noise].T, ".", color=COLOURS["adae"], markersize=2)
+            axes.contour(grid[..., 0], grid[..., 1], heights, levels=[0.98], colors=ACCENT, linewidths=1.2)
+            axes.plot(*points[~noise].T, ".", color=LINE, markersize=2)
             axes.plot(*points[noise].T, "kx", markersize=4)
             axes.set(title=method if shape == "arc" else "", aspect="equal", xticks=[], yticks=[])
             axes.spines[:].set_visible(False)

@@ -4,11 +4,13 @@ Two numbers describe an image: z, its robust z-score among the category's own im
 the median z of the negatives. The log likelihood ratio is a function of both.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from raysgl.numerics import robust_spread
@@ -45,6 +47,24 @@ class Calibration:
         return cls(centre, spread, separation, CURVE_ALONE if alone else CURVE, PRIOR)
 
     @classmethod
+    def validated(cls, own: np.ndarray, negatives: np.ndarray) -> "Calibration":
+        """Platt's scaling, on held-out rows of both sorts. Its soft targets keep a clean split from a sheer step."""
+        centre, spread = _centre_and_spread(own)
+        separation = max((float(np.median(negatives)) - centre) / spread, 1e-3)
+        reach = (np.concatenate([own, negatives]) - centre) / spread / separation
+        sizes = [len(own), len(negatives)]
+        doubt = 0.25 / sum(sizes)
+        targets = np.repeat([doubt, 1 - doubt], sizes)
+        weights = np.repeat(1 / np.array(sizes), sizes)
+
+        def loss(line: np.ndarray) -> float:
+            log_odds = line[0] * reach + line[1]
+            return float(weights @ (np.logaddexp(0, log_odds) - targets * log_odds))
+
+        slope, constant = minimize(loss, [8.0, -4.0], bounds=[(1e-3, 100), (None, None)]).x.tolist()
+        return cls(centre, spread, separation, (0.0, slope, constant, 0.0), PRIOR)
+
+    @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Calibration":
         if "kind" not in record:
             return cls(**record)
@@ -54,13 +74,15 @@ class Calibration:
     def z(self, strangeness: np.ndarray) -> np.ndarray:
         return (strangeness - self.centre) / self.spread
 
-    def log_likelihood_ratio(self, z: np.ndarray) -> np.ndarray:
+    def log_odds(self, z: Any) -> Any:
+        """Of an array, or of a tensor."""
         steepness, slope, constant, apart = self.curve
         reach = z / self.separation  # 0 for a typical image, and 1 for a typical negative
-        return (steepness * reach.clip(0, 1) + apart) * np.log(self.separation) + slope * reach + constant
+        log_ratio = (steepness * reach.clip(0, 1) + apart) * math.log(self.separation) + slope * reach + constant
+        return log_ratio + float(logit(self.prior))
 
     def probability(self, z: np.ndarray) -> np.ndarray:
-        return expit(self.log_likelihood_ratio(z) + logit(self.prior))
+        return expit(self.log_odds(z))
 
 
 def _centre_and_spread(scores: np.ndarray) -> tuple[float, float]:

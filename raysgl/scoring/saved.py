@@ -12,7 +12,6 @@ from PIL import Image
 from raysgl.data import backbones, images
 from raysgl.data.dataset import category_name
 from raysgl.data.encoder import CPU_BATCH, embed_squares, square_for
-from raysgl.detectors.autoencoder import AutoencoderBase
 from raysgl.detectors.base import Detector
 from raysgl.detectors.registry import CLASSES
 from raysgl.detectors.saving import from_bytes
@@ -51,11 +50,7 @@ class CategoryModel:
         return self._calibration.probability(self.score(inputs))
 
     def to_torch(self) -> "torch.nn.Module":
-        """The pruned model, from features to `score`."""
-        if not isinstance(self.detector, AutoencoderBase):
-            raise RaysglError(
-                f"{type(self.detector).__name__} is not a network. Load the method adae-plus or adae-sgl."
-            )
+        """The model as a module, from features to `score`. Its networks are pruned."""
         return self.detector.to_torch().standardised(self._calibration.centre, self._calibration.spread)
 
 

@@ -55,6 +55,9 @@ class Index:
 
 def pack(detector: Detector, rows: np.ndarray, negatives: np.ndarray) -> Packed:
     """A fitted detector, with what its own held-out rows and the negatives score."""
+    validation = -np.concatenate([detector.seen_scores_, detector.unseen_scores_])
+    if detector.uses_negatives and len(validation):  # it has learned the negatives, so only held-out ones will do
+        return Packed(to_bytes(detector), Calibration.validated(-detector.held_out_scores_, validation))
     alone = not len(negatives)
     reference = -detector.score_samples(shuffled(rows) if alone else negatives)
     return Packed(to_bytes(detector), Calibration.fit(-detector.held_out_scores_, reference, alone=alone))

@@ -37,13 +37,16 @@ class Marker:
     options: dict[str, Any] = field(default_factory=dict)  # of the last command, by their public names
     outputs: list[str] = field(default_factory=list)  # families, each entered before its first file is written
     origin: Origin | None = None
+    replaces: list[str] = field(default_factory=list)  # the ids of the runs that --overwrite replaced in this folder
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Marker":
         if record["format"] == 1:
             return cls(record["id"], record["started_with"], outputs=list(FORMAT_1_OUTPUTS))
         origin = record["origin"] and Origin(**record["origin"])
-        return cls(record["id"], record["started_with"], record["options"], record["outputs"], origin)
+        return cls(
+            record["id"], record["started_with"], record["options"], record["outputs"], origin, record["replaces"]
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}

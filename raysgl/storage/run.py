@@ -63,11 +63,11 @@ class RunFolder:
         self._may_replace = overwrite
         if overwrite or not started:
             self._remove(outputs)
-            self.marker = Marker()
+            self.marker = Marker(replaces=[*self.marker.replaces[-4:], self.marker.id] if started else [])
         elif self._has_work(outputs) or facts.items() <= self.marker.started_with.items():
             self._earlier = set(outputs)
         else:  # a run that stopped before any work has nothing to lose by a mended command
-            self.marker = Marker(outputs=self.marker.outputs)
+            self.marker = Marker(outputs=self.marker.outputs, replaces=[*self.marker.replaces[-4:], self.marker.id])
         self.require(facts)
 
     def require(self, facts: Mapping[str, Any]) -> None:

@@ -1,12 +1,15 @@
 """Which store to use, and the environment that MLflow runs in."""
 
+import contextlib
 import os
+import sqlite3
 from pathlib import Path
 
 from raysgl.errors import RaysglError
 
 SQLITE = "sqlite:///"
-SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks")
+ARTIFACTS = "mlartifacts"  # beside an embedded store
+_LOCATIONS = {"experiments": "artifact_location", "runs": "artifact_uri", "logged_models": "artifact_location"}
 
 
 def resolve_uri(given: str | None) -> str:
@@ -16,13 +19,27 @@ def resolve_uri(given: str | None) -> str:
         uri = SQLITE + uri
     if uri.startswith(SQLITE):
         return SQLITE + os.path.abspath(uri.removeprefix(SQLITE))
-    if uri.partition(":")[0].partition("+")[0] not in SCHEMES:
+    if uri.startswith("file:") or ("://" not in uri and not uri.startswith("databricks")):  # others may be a plugin's
         raise RaysglError(f"MLflow cannot track to {uri}. Give http://host:port, or sqlite:///path/mlflow.db.")
     return uri
 
 
 def embedded_path(uri: str) -> Path | None:
     return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
+
+
+def follow_artifacts(store: Path) -> None:
+    """MLflow stores absolute paths. If the project's folder was renamed or copied, point them at its own artifacts."""
+    here = (store.parent / ARTIFACTS).as_uri()
+    if not (store.parent / ARTIFACTS).is_dir():
+        return
+    with contextlib.closing(sqlite3.connect(store, timeout=60)) as database, database:
+        query = f"SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%/{ARTIFACTS}'"
+        for (old,) in database.execute(query).fetchall():
+            for table, column in _LOCATIONS.items() if old != here else ():
+                moved = f"?1 || substr({column}, length(?2) + 1)"
+                change = f"UPDATE {table} SET {column} = {moved} WHERE instr({column}, ?2) = 1"
+                database.execute(change, (here, old))
 
 
 def environment() -> dict[str, str]:

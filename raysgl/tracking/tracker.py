@@ -75,6 +75,13 @@ class Tracker:
             }
         )
 
+    def log_dataset(self, name: str, digest: str, source: str) -> None:
+        self._send({"dataset": {"name": name, "digest": digest, "source": source}})
+
+    def mark_replaced(self, run_ids: list[str]) -> None:
+        if run_ids:
+            self._send({"replaces": run_ids})
+
     def attach(self, run: str, files: list[str], *, model: bool) -> None:
         """Copy these files of a RUN to the parent, and with `model` its models as a pyfunc model."""
         self._send({"run": run, "files": files, "model": model})

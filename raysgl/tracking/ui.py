@@ -1,55 +1,63 @@
 """Serving the MLflow UI on a store."""
 
 import contextlib
+import json
 import os
 import socket
 import subprocess
 import sys
+import urllib.parse
+import urllib.request
+import webbrowser
 
 import psutil
 
 from raysgl.errors import RaysglError
 from raysgl.progress import Progress
-from raysgl.tracking.stores import embedded_path, environment
+from raysgl.tracking.stores import embedded_path, environment, follow_artifacts
+
+_SERVER = ("-P", "-m", "mlflow", "server", "--host", "127.0.0.1", "--workers", "1")
+_SETTINGS = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVEL": "WARNING"}
 
 
-def serve(uri: str, port: int, progress: Progress) -> None:
+def runs_view(server: str, experiment: str, method: str | None = None) -> str:
+    """The address of a table with one row for each command, or for one method of each.
+
+    The UI folds rows into their parents unless they are sorted by something other than their date.
+    """
+    view = {"workflowType": "machine_learning", "searchFilter": 'tags.level = "run"'}
+    columns = ["attributes.`Dataset`", "attributes.`Models`", "params.`method`", "metrics.`auc`", "metrics.`flagged`"]
+    if method:
+        view["searchFilter"] = f'tags.level = "method" and params.method = "{method}"'
+        view |= {"orderByKey": "metrics.`auc`", "orderByAsc": "false"}
+        columns = ["params.`search`", "params.`method`", "metrics.`auc`", "metrics.`f1`"]
+    query = urllib.parse.urlencode(view | {"selectedColumns": ",".join(columns)}, quote_via=urllib.parse.quote)
+    return f"{server}/#/experiments/{experiment}/runs?{query}"
+
+
+def serve(uri: str, port: int, method: str | None, progress: Progress) -> None:
     """Serve on loopback until interrupted."""
     if uri.startswith("http"):
-        progress.warn(f"The store is a server, and has its own UI: open {uri}")
+        progress.warn(
+            f"The store is a server, and has its own UI: open {_opening_view(uri.rstrip('/'), method) or uri}"
+        )
         return
-    if (path := embedded_path(uri)) and not path.exists():
-        raise RaysglError(f"There is no store at {path}. Run `raysgl search` here first, or give --tracking-uri.")
+    if path := embedded_path(uri):
+        if not path.exists():
+            raise RaysglError(f"There is no store at {path}. Run `raysgl search` here first, or give --tracking-uri.")
+        follow_artifacts(path)
+    _check_free(port)
+    progress.warn("The MLflow UI is starting (Ctrl-C stops it)")
+    command = [sys.executable, *_SERVER, "--port", str(port), "--uvicorn-opts", "--log-level warning"]
+    settings = environment() | _SETTINGS | {"MLFLOW_BACKEND_STORE_URI": uri}
+    server = psutil.Popen(command, env=settings, stdout=subprocess.DEVNULL)
     try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        raise RaysglError(
-            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another with --port."
-        ) from error
-    progress.warn(f"The MLflow UI is starting at http://127.0.0.1:{port} (Ctrl-C stops it)")
-    progress.warn("To see the runs there, choose an experiment, and switch from GenAI to Model training.")
-    settings = {
-        "MLFLOW_BACKEND_STORE_URI": uri,
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "MLFLOW_LOGGING_LEVEL": "WARNING",
-    }
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
-    server = psutil.Popen(
-        [*command, "--uvicorn-opts", "--log-level warning"], env=environment() | settings, stdout=subprocess.DEVNULL
-    )
-    try:
+        while server.poll() is None and not (link := _opening_view(f"http://127.0.0.1:{port}", method)):
+            psutil.wait_procs([server], timeout=0.3)
+        if server.poll() is None:
+            progress.warn(f"Open {link}")
+            if sys.stdout.isatty():
+                webbrowser.open(link or "")
         if server.wait():
             raise RaysglError("The MLflow UI stopped with an error; its messages are above.")
     finally:
@@ -58,3 +66,30 @@ def serve(uri: str, port: int, progress: Progress) -> None:
             for process in family:
                 process.terminate()
             psutil.wait_procs(family, timeout=10)
+
+
+def _check_free(port: int) -> None:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise RaysglError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from error
+
+
+def _opening_view(server: str, method: str | None) -> str | None:
+    """That of the experiment with the latest command. None while the server does not answer."""
+    try:
+        experiments = _search(server, "experiments", max_results=1000)
+        ids = [experiment["experiment_id"] for experiment in experiments]
+        runs = _search(server, "runs", experiment_ids=ids, filter="tags.level = 'run'", max_results=1)
+    except (OSError, ValueError):
+        return None
+    return runs_view(server, runs[0]["info"]["experiment_id"], method) if runs else server
+
+
+def _search(server: str, what: str, **query: object) -> list[dict]:
+    address = f"{server}/api/2.0/mlflow/{what}/search"
+    request = urllib.request.Request(address, json.dumps(query).encode(), {"Content-Type": "application/json"})
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(request, timeout=10) as answer:
+        return json.load(answer).get(what, [])

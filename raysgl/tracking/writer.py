@@ -11,13 +11,15 @@ from typing import Any
 
 import filelock
 import mlflow
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput, Metric, Param, RunTag
 
 from raysgl import __version__
-from raysgl.storage.run import INDEX, RunFolder
-from raysgl.tracking.stores import SQLITE, embedded_path
+from raysgl.sampling import digest
+from raysgl.storage.run import INDEX, SUMMARY, RunFolder
+from raysgl.tracking.stores import ARTIFACTS, SQLITE, embedded_path, follow_artifacts
 
 ID_TAG, KEY_TAG = "raysgl.id", "raysgl.key"
+REPLACED = "replaced"
 Key = tuple[str, ...]
 
 
@@ -26,13 +28,14 @@ def connect(uri: str, experiment: str) -> tuple[Any, str]:
     path, artifacts = embedded_path(uri), None
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
-        artifacts = (path.parent / "mlartifacts").as_uri()  # else they would follow the working directory
+        artifacts = (path.parent / ARTIFACTS).as_uri()  # else they would follow the working directory
         # Two processes that create one store both crash, and a kill leaves it half made: build it aside, under a lock.
         with filelock.FileLock(f"{path}.lock"):
             if not path.exists() or not path.stat().st_size:
                 with tempfile.TemporaryDirectory(prefix=f"{path.name}.", dir=path.parent) as folder:
                     mlflow.MlflowClient(f"{SQLITE}{folder}/new.db").search_experiments()
                     os.replace(f"{folder}/new.db", path)
+            follow_artifacts(path)
     client = mlflow.MlflowClient(uri)
     found = client.get_experiment_by_name(experiment)
     if found and found.lifecycle_stage == "deleted":
@@ -61,17 +64,41 @@ class Writer:
                 self._client.set_terminated(self._runs[key].info.run_id, record["end"])
         elif "files" in record:
             self._attach(RunFolder(record["run"]), record["files"], record["model"])
+        elif "replaces" in record:
+            self._mark_replaced(record["replaces"])
+        elif "dataset" in record:
+            self._log_dataset(**record["dataset"])
         else:
             self._log(tuple(record["key"]), record)
 
     def _look(self) -> None:
         client, self._experiment = connect(self._uri, self._experiment_name)
+        runs = self._runs_of(client, self._id)
+        self._client, self._runs = client, {tuple(json.loads(run.data.tags[KEY_TAG])): run for run in runs}
+
+    def _runs_of(self, client: Any, run_id: str) -> list[Any]:
         runs: list[Any] = []
         token = None
         while token or token is None:
-            page = client.search_runs([self._experiment], f"tags.`{ID_TAG}` = '{self._id}'", page_token=token)
+            page = client.search_runs([self._experiment], f"tags.`{ID_TAG}` = '{run_id}'", page_token=token)
             runs, token = [*runs, *page], page.token or ""
-        self._client, self._runs = client, {tuple(json.loads(run.data.tags[KEY_TAG])): run for run in runs}
+        return runs
+
+    def _mark_replaced(self, run_ids: list[str]) -> None:
+        """What --overwrite replaced keeps its figures, under a name and a level that say so."""
+        for run in (run for run_id in run_ids for run in self._runs_of(self._client, run_id)):
+            if (level := run.data.tags["level"]) == REPLACED:
+                continue
+            if level == "run":
+                self._client.update_run(run.info.run_id, name=f"{run.info.run_name} (replaced)")
+                for model in self._models_of(run.info.run_id):
+                    self._client.set_logged_model_tags(model.model_id, {"level": REPLACED})
+            self._client.set_tag(run.info.run_id, "level", REPLACED)
+
+    def _log_dataset(self, name: str, digest: str, source: str) -> None:
+        dataset = Dataset(name[:500], digest[:16], "local", json.dumps({"uri": source}))
+        context = [InputTag("mlflow.data.context", "training")]
+        self._client.log_inputs(self._run(()).info.run_id, [DatasetInput(dataset, context)])
 
     def _run(self, key: Key, name: str | None = None) -> Any:
         if key not in self._runs:
@@ -115,22 +142,42 @@ class Writer:
             self._client.set_terminated(run_id)
 
     def _attach(self, run: RunFolder, files: list[str], model: bool) -> None:
+        run_id = self._run(()).info.run_id
+        with tempfile.TemporaryDirectory() as folder:
+            _copy(run, files, Path(folder))
+            summary = run.summary() | {"mlflow_run_id": run_id}
+            Path(folder, SUMMARY).write_text(json.dumps(summary, indent=2))
+            self._client.log_artifacts(run_id, folder)
+        if model:
+            self._log_model(run, run_id)
+
+    def _log_model(self, run: RunFolder, run_id: str) -> None:
+        """A model that is logged already, from the same index, is left as it is."""
+        index = run.read_json(INDEX)
+        version = digest(index)
+        earlier = self._models_of(run_id)
+        if any(model.tags.get("raysgl.index") == version and model.status == "READY" for model in earlier):
+            return
+        tags = {"raysgl.index": version, "search": self._run(()).info.run_name}
+        model = self._client.create_logged_model(self._experiment, "model", run_id, tags, {"method": index["method"]})
+        used = [saved[index["method"]]["file"] for saved in index["categories"].values() if index["method"] in saved]
         with tempfile.TemporaryDirectory() as scratch:
-            upload, source = Path(scratch, "upload"), Path(scratch, "run")
-            _copy(run, files, upload)
-            if model:
-                index = run.read_json(INDEX)
-                used = [
-                    saved[index["method"]]["file"] for saved in index["categories"].values() if index["method"] in saved
-                ]
-                _copy(run, [INDEX, *(f"models/{file}" for file in used)], source)
-                mlflow.pyfunc.save_model(
-                    upload / "model",
-                    python_model=str(Path(__file__).with_name("pyfunc.py")),
-                    artifacts={"run": str(source)},
-                    pip_requirements=[f"raysgl>={__version__}"],
-                )
-            self._client.log_artifacts(self._run(()).info.run_id, upload)
+            upload, source = Path(scratch, "model"), Path(scratch, "run")
+            _copy(run, [INDEX, *(f"models/{file}" for file in used)], source)
+            mlflow.pyfunc.save_model(
+                upload,
+                python_model=str(Path(__file__).with_name("pyfunc.py")),
+                artifacts={"run": str(source)},
+                pip_requirements=[f"raysgl>={__version__}"],
+            )
+            self._client.log_model_artifacts(model.model_id, str(upload))
+        self._client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=len(earlier))])
+        self._client.finalize_logged_model(model.model_id, "READY")
+        for stale in earlier:
+            self._client.delete_logged_model(stale.model_id)
+
+    def _models_of(self, run_id: str) -> list[Any]:
+        return list(self._client.search_logged_models([self._experiment], f"source_run_id = '{run_id}'"))
 
 
 def _copy(run: RunFolder, names: list[str], folder: Path) -> None:

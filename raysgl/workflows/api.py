@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from raysgl.config import read_config
 from raysgl.errors import RaysglError
-from raysgl.options import EXCLUSIVE, PRESETS, YES, Options, name
+from raysgl.options import EXCLUSIVE, PRESETS, Options
+from raysgl.parsers import YES, name
 from raysgl.workflows.keywords import (
     CleanOptions,
     EmbedOptions,
@@ -158,6 +159,20 @@ def export(
         )
 
 
+def export_model(run: Location, *, out: Location, method: str | None = None, threshold: float | None = None) -> str:
+    """Write a run's backbone and models as one ONNX file, from pixels to probabilities. Gives its location.
+
+    run: the folder of a finished `clean`, `search` or `evaluate`.
+    out: the .onnx file.
+    method: any saved method. The default is the one that the run chose.
+    threshold: the probability from which the output `outlier` is true. The default is 0.5, as for `score`.
+
+    >>> raysgl.export_model("runs/search", out="model.onnx")
+    """
+    with warnings.catch_warnings():
+        return _workflow("export_model").export_model(_expanded(run), _expanded(out), method, threshold)
+
+
 def quarantine(
     run: Location,
     *,
@@ -203,11 +218,12 @@ def restore(run: Location) -> "pd.DataFrame":
         return _workflow("quarantine").restore(_expanded(run))
 
 
-def ui(*, tracking_uri: str | None = None, port: int = 5000) -> None:
+def ui(*, tracking_uri: str | None = None, port: int = 5000, method: str | None = None) -> None:
     """Serve the MLflow UI on loopback, until interrupted.
 
     tracking_uri: the store. The default is MLFLOW_TRACKING_URI, or mlflow.db here.
     port: the port, on 127.0.0.1.
+    method: open on this method's row of every search, rather than on a row for each command.
 
     >>> raysgl.ui(port=5001)
     """
@@ -215,7 +231,7 @@ def ui(*, tracking_uri: str | None = None, port: int = 5000) -> None:
     from raysgl.tracking.stores import resolve_uri
     from raysgl.tracking.ui import serve
 
-    serve(resolve_uri(tracking_uri), port, Progress())
+    serve(resolve_uri(tracking_uri), port, method, Progress())
 
 
 def _workflow(name: str) -> ModuleType:

@@ -53,7 +53,7 @@ def clean(source: Source, out: str, options: Options) -> ScoreResult:
 
     with open_session("clean", whole.only(options.categories), out, options, progress) as session:
         run = session.run
-        session.settle_penalty(options.lam, options.mu)
+        session.settle_penalty(options.lam, options.mu, options.point)
         dataset = session.embed()
         skipped = report_skipped(dataset, run.path("skipped.csv"), progress)
 

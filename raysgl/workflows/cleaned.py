@@ -19,7 +19,8 @@ from raysgl.decisions.matching import Decided, match
 from raysgl.decisions.policy import Policy
 from raysgl.decisions.survivors import Disk
 from raysgl.errors import RaysglError, redact, unknown
-from raysgl.options import DEFAULT_THRESHOLD, name, several
+from raysgl.options import DEFAULT_THRESHOLD
+from raysgl.parsers import name, several
 from raysgl.progress import Progress
 from raysgl.storage.files import is_url
 from raysgl.storage.lock import locked

@@ -4,12 +4,13 @@ import inspect
 import os
 import textwrap
 from collections.abc import Callable, Sequence
-from typing import TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from raysgl.options import options_of
 
 Location = str | os.PathLike[str]
 Names = str | Sequence[str]  # a list, or one string with commas
+Span = float | str | Sequence[float]  # one value, or a low and a high one
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
@@ -28,6 +29,7 @@ class _Always(TypedDict, total=False):
 
 
 class ScoreOptions(_Always, total=False):
+    method: str | None
     threshold: float | None
 
 
@@ -60,7 +62,8 @@ class _Testing(_Training, total=False):
     outlier_ratio: float | None
     train_outliers: float | str | Sequence[float] | None
     repeats: int | None
-    methods: Names | None
+    negatives: Location | None
+    methods: str | Sequence[Any] | None
     center: bool | None
     relu_output: bool | None
     error_scaling: str | None
@@ -72,10 +75,15 @@ class SearchOptions(_Testing, total=False):
     search_categories: Names | None
     search_on: str | None
     objectives: str | None
+    pick: str | float | None
+    lambda_range: Span | None
+    mu_range: Span | None
+    hidden_range: Span | None
+    negative_weight_range: Span | None
 
 
 class EvaluateOptions(_Testing, _Penalty, total=False):
-    pass
+    negative_weight: float | None
 
 
 class CleanOptions(_Training, _Penalty, total=False):

@@ -5,28 +5,28 @@ from typing import Any
 
 import pandas as pd
 
-from raysgl.detectors.registry import METHODS
+from raysgl.evaluation.records import Trial
 from raysgl.evaluation.tables import MEASURES
 from raysgl.workflows.session import Session
 
 MOST_CHILDREN = 50  # with more categories, the table among the artifacts stands in for their runs
 
 
-def log_trials(session: Session, categories: int, trials: list[dict[str, Any]]) -> None:
+def log_trials(session: Session, categories: int, trials: list[Trial]) -> None:
     """One category's trials of one method."""
     if categories <= MOST_CHILDREN:
-        main = [trial for trial in trials if trial["train_outliers"] == trials[0]["train_outliers"]]
-        means = {key: sum(trial[key] for trial in main) / len(main) for key in MEASURES if key in main[0]}
-        _log_category(session, trials[0]["method"], trials[0]["category"], means)
+        main = [trial.measures for trial in trials if trial.train_outliers == trials[0].train_outliers]
+        means = {key: sum(measures[key] for measures in main) / len(main) for key in main[0]}
+        _log_category(session, trials[0].method, trials[0].category, means)
 
 
-def log_means(session: Session, tables: Mapping[str, pd.DataFrame]) -> None:
-    """Each method's means. The parent gets those of our foremost method in the run."""
+def log_means(session: Session, tables: Mapping[str, pd.DataFrame], chosen: str) -> None:
+    """Each method's means. The parent gets those of the chosen method, and every method's AUC under its name."""
     means = tables["means"].set_index("method")[MEASURES].to_dict("index")
     for method, metrics in means.items():
         _log_method(session, str(method), metrics)
-    foremost = next(method for method in METHODS if method in means)
-    session.tracker.log(params={"method": foremost}, metrics=means[foremost])
+    areas = {f"auc_{method}": metrics["auc"] for method, metrics in means.items()}
+    session.tracker.log(params={"method": chosen}, metrics=means[chosen] | areas)
 
 
 def log_cleaning(session: Session, categories: pd.DataFrame, method: str, threshold: float) -> None:

@@ -21,10 +21,14 @@ class Result:
         table, lines = self._overview(), self._lines()
         shown = table.head(30).to_string(index=False, na_rep="", float_format="{:.4f}".format) if table.size else ""
         more = f"\n… and {len(table) - 30} more" if len(table) > 30 else ""
-        return "\n\n".join(filter(None, [shown + more, "\n".join(lines)]))
+        return "\n\n".join(filter(None, ["\n".join(self._opening()), shown + more, "\n".join(lines)]))
+
+    def _opening(self) -> list[str]:
+        return []
 
     def _repr_html_(self) -> str:
-        return "".join(f"<p>{html.escape(line)}</p>" for line in self._lines()) + html_table(self._overview().head(30))
+        lines = self._opening() + self._lines()
+        return "".join(f"<p>{html.escape(line)}</p>" for line in lines) + html_table(self._overview().head(30))
 
     def _overview(self) -> pd.DataFrame:
         return pd.DataFrame()
@@ -47,26 +51,23 @@ class SearchResult(Result):
         return self.summary["knee"]
 
     def _overview(self) -> pd.DataFrame:
-        columns = [
-            "method",
-            "auc",
-            "auc_low",
-            "auc_high",
-            "f1",
-            "precision",
-            "recall",
-            "f1_at_threshold",
-            "neuron_sparsity",
-            "weight_sparsity",
-        ]
-        return self.means[columns].dropna(axis="columns", how="all").sort_values("auc", ascending=False)
+        quality = ["auc", "auc_low", "auc_high", "f1", "f1_at_threshold"]
+        table = self.means[["method", *quality, "weight_sparsity", "saw_negatives", "ensemble_weight"]]
+        table = table.assign(saw_negatives=table["saw_negatives"].map({1: "yes", 0: ""}))
+        return table.sort_values("auc", ascending=False).dropna(axis="columns", how="all")
+
+    def _opening(self) -> list[str]:
+        return self.summary["conclusion"]
 
     def _lines(self) -> list[str]:
-        what = "Penalty" if self.front is None else f"Knee of {self.summary['candidates']} candidates"
-        return [
-            f"{what}: lambda = {self.knee['lambda']:.4g}, mu = {self.knee['mu']:.3f}",
-            f"Report: {self.out}/report.html",
-        ]
+        settings = f"lambda = {self.knee['lambda']:.4g}, mu = {self.knee['mu']:.3f}"
+        if point := self.summary["point"]:
+            settings += f", {point['hidden']} hidden units, negative weight {point['negative_weight']:.3g}"
+        place = "Knee" if self.summary["config"].get("pick") == "knee" else "Pick"
+        what = "Penalty" if self.front is None else f"{place} of {self.summary['candidates']} candidates"
+        planted = self.means["train_outliers"].iloc[0]
+        training = [f"The table is for training sets with {planted:.0%} planted outliers."] if planted else []
+        return [*training, f"{what}: {settings}", f"Report: {self.out}/report.html"]
 
 
 @dataclass(repr=False, kw_only=True)

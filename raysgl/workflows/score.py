@@ -26,7 +26,7 @@ from raysgl.workflows.results import ScoreResult
 
 def score(run: str, source: Source, out: str | None, options: Options) -> ScoreResult:
     progress = Progress(quiet=options.quiet, verbose=options.verbose)
-    models = load(run)
+    models = load(run, method=options.method)
     if out is not None:
         features.check_output(out, folder=False)
         if isinstance(source, str) and files.absolute(source) == files.absolute(out):

@@ -12,7 +12,7 @@ from raysgl import __version__
 from raysgl.data.backbones import Backbone, short_name
 from raysgl.data.dataset import Dataset
 from raysgl.errors import RaysglError, redact
-from raysgl.options import DEFAULT_PENALTY, Options
+from raysgl.options import DEFAULT_PENALTY, Options, Point
 from raysgl.progress import Progress
 from raysgl.runtime.jobs import check_lasting
 from raysgl.runtime.pool import LazyPool, open_pool
@@ -31,8 +31,9 @@ LIBRARIES = ("torch", "numpy", "numba", "scikit-learn", "pymoo", "ray", "mlflow"
 def with_penalty(options: Options) -> Options:
     """The options with λ and μ settled: given, from a search's knee, or the defaults."""
     if options.from_run:
-        knee = RunFolder(options.from_run).summary()["knee"]
-        return replace(options, lam=knee["lambda"], mu=knee["mu"])
+        summary = RunFolder(options.from_run).summary()
+        point = Point(**summary["point"]) if summary.get("point") else None
+        return replace(options, lam=summary["knee"]["lambda"], mu=summary["knee"]["mu"], point=point)
     lam, mu = DEFAULT_PENALTY
     return replace(
         options, lam=lam if options.lam is None else options.lam, mu=mu if options.mu is None else options.mu
@@ -83,10 +84,11 @@ class Session:
         self.tracker.log(
             params={"fingerprint": self.fingerprint, "images": len(dataset.table), "features": dataset.width}
         )
+        self.tracker.log_dataset(dataset.name, self.fingerprint, redact(dataset.source or dataset.name))
         return dataset
 
-    def settle_penalty(self, lam: float | None, mu: float | None) -> None:
-        self.options = replace(self.options, lam=lam, mu=mu)
+    def settle_penalty(self, lam: float | None, mu: float | None, point: Point | None) -> None:
+        self.options = replace(self.options, lam=lam, mu=mu, point=point)
         self.shared_params |= {"lambda": lam, "mu": mu}
         self.tracker.log(params=self.shared_params)
 
@@ -146,16 +148,24 @@ def open_session(command: str, dataset: Dataset, out: str, options: Options, pro
             open_pool(options, progress, run.location) as pool,
         ):
             session = Session(command, options, run, pool, tracker, progress, backbone, dataset, may_update)
-            backbone_name = short_name(backbone or dataset.backbone)
-            session.shared_params = {"backbone": backbone_name, "seed": options.seed, "data": dataset.name}
-            training = options.record(command, training_only=True)
-            given = {key: value for key, value in training.items() if value is not None}
+            session.shared_params = _parameters(command, dataset, backbone or dataset.backbone, run, options)
             tracker.log(
-                name=options.run_name or posixpath.basename(str(run)),
-                params={"command": command, **given, **session.shared_params, "fast": options.fast},
+                name=session.shared_params["search"],
+                params=session.shared_params,
                 tags={"out": str(run), "raysgl.version": __version__},
             )
+            tracker.mark_replaced(run.marker.replaces)
             yield session
+
+
+def _parameters(
+    command: str, dataset: Dataset, backbone: Backbone | None, run: RunFolder, options: Options
+) -> dict[str, Any]:
+    """Every MLflow run of a command carries these, so that any of them can be told from another command's."""
+    training = {key: value for key, value in options.record(command, training_only=True).items() if value is not None}
+    name = options.run_name or posixpath.basename(str(run))
+    about = {"backbone": short_name(backbone), "fast": options.fast, "data": dataset.name}
+    return {"search": name, "command": command, **training, **about}
 
 
 def _is_about(run: RunFolder, dataset: Dataset) -> bool:

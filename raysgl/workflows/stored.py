@@ -22,9 +22,13 @@ def inherited_options(out: str, command: str) -> dict[str, Any]:
     if not run.exists(MARKER) or run.marker.started_with.get("command") != command:
         return {}
     stored = run.marker.options or _options_of_format_1(run)
-    values = {key: stored.get(public_name(key)) for key in options_of(command) if key not in NOT_INHERITED}
+    values = {
+        key: stored.get(public_name(key)) for key in options_of(command, internal=True) if key not in NOT_INHERITED
+    }
     if "***" in (values.get("tracking_uri") or "") or os.environ.get("MLFLOW_TRACKING_URI"):
         values["tracking_uri"] = None
+    if "***" in (values.get("negatives") or ""):
+        values["negatives"] = None
     if not os.path.isdir(values.get("cache_dir") or ""):
         values["cache_dir"] = None
     return {key: value for key, value in values.items() if value is not None}

@@ -33,7 +33,6 @@ def cli(capsys, monkeypatch):
         ("search photos --out run --backbone nobody/nothing", "Cannot download the backbone nobody/nothing"),
         ("search nan.npz --out run", "NaN"),
         ("search tiny.npz --out run", "no category to train on"),
-        ("search photos/cat --out run", "one category"),
         ("search digits --out nan.npz/run", "Cannot write to nan.npz/run"),
         ("search digits --out run --search-categories 12", "Unknown category '12'"),
         ("search digits --out run --epochs 0", "--epochs must be a whole number from 1"),

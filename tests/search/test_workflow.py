@@ -35,7 +35,7 @@ def test_the_run_holds_what_the_result_shows(searched):
     assert pd.read_csv(run / "candidates.csv")["generation"].tolist() == [0] * 6 + [1] * 6
     assert len(searched.metrics) == 3 * 4
     assert searched.metrics["auc"].min() > 0.95
-    assert len(list(run.glob("models/*.safetensors"))) == 3 * 3
+    assert len(list(run.glob("models/*.safetensors"))) == 3 * 4
     assert "adae-plus" in repr(searched)
     assert "<table" in searched._repr_html_()
 
@@ -70,11 +70,17 @@ def test_changes_are_refused_and_overwrite_spares_other_files(searched):
         search(run, FEATURES * 2)
     assert contents(run) == before
     search(run, methods="knn", overwrite=True)
-    assert [path.name for path in (run / "models").iterdir()] == ["notes.txt"]
+    assert {path.name.rpartition("-")[2] for path in (run / "models").iterdir()} == {
+        "notes.txt",
+        "index.json",
+        "knn.safetensors",
+    }
 
 
 def test_the_search_stops_when_the_hypervolume_does():
-    volumes = search("run", generations=None, population=40, epochs=20, methods="knn").summary["hypervolume"]
+    volumes = search("run", generations=None, population=40, epochs=20, methods="knn", objectives="held-out").summary[
+        "hypervolume"
+    ]
     assert 3 < len(volumes) < 30
     assert volumes[-1] <= 1.001 * volumes[-4]
 
@@ -117,7 +123,7 @@ def test_planted_outliers_repeats_and_paired_tests():
     curve = pd.read_csv("run/tables/train-outliers.csv").set_index(["method", "train_outliers"])
     assert curve.loc[("knn", 0.2), "auc"] < curve.loc[("knn", 0), "auc"] - 0.02
     trials = pd.read_csv("run/tables/trials.csv").query("method == 'knn' and train_outliers == 0.2")
-    interval = stats.ttest_1samp(trials.groupby("repeat")["auc"].mean(), 0).confidence_interval()
+    interval = np.clip(stats.ttest_1samp(trials.groupby("repeat")["auc"].mean(), 0).confidence_interval(), 0, 1)
     assert curve.loc[("knn", 0.2), ["auc_low", "auc_high"]].tolist() == pytest.approx(list(interval))
     areas = result.metrics.pivot(index="category", columns="method", values="auc")
     assert pd.read_csv("run/tables/paired.csv")["p_value"][0] == pytest.approx(

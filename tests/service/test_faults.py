@@ -1,26 +1,25 @@
-import contextlib
 import os
 import signal
 import subprocess
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 
 from tests.helpers import run, wait_for
-from tests.service.drivers import SEARCH, STAGES, Driver, alive, assert_logged_once, assert_same, done_in, runs_of
+from tests.service.drivers import (
+    SEARCH,
+    STAGES,
+    Driver,
+    actors,
+    alive,
+    assert_logged_once,
+    assert_same,
+    done_in,
+    runs_of,
+)
 
 slow = pytest.mark.slow
-
-
-def actors(process):
-    found = []
-    for child in process.children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            if child.cmdline()[:1] and child.cmdline()[0].startswith("ray::Worker"):
-                found.append(child)
-    return found
 
 
 def test_an_actor_is_killed_in_each_stage(photos, undisturbed, server):

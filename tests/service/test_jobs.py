@@ -1,5 +1,6 @@
 """cluster/head.sh and `ray job`, as docs/cluster.md has them, and the files that cannot be run here."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 import kubernetes_validate
+import numpy as np
 import psutil
 import pytest
 import yaml
@@ -14,10 +16,11 @@ from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscali
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.runtime_env import RuntimeEnv
 
+import raysgl
 from raysgl.config import read_config
 from raysgl.options import Options
-from tests.helpers import ROOT, free_port, run, wait_for
-from tests.service.drivers import SEARCH, alive, assert_logged_once, assert_same, runs_of
+from tests.helpers import ROOT, blobs, flags, free_port, run, wait_for
+from tests.service.drivers import SEARCH, actors, alive, assert_logged_once, assert_same, done_in, runs_of
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +29,16 @@ def head(tmp_path_factory):
     state, port = tmp_path_factory.mktemp("head"), free_port()
     env = os.environ | {"RAYSGL_HEAD_STATE": str(state), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     subprocess.run(
-        [ROOT / "cluster/head.sh", "start", "--port", str(free_port()), "--dashboard-port", str(port)],
+        [
+            ROOT / "cluster/head.sh",
+            "start",
+            "--port",
+            str(free_port()),
+            "--dashboard-port",
+            str(port),
+            "--num-gpus",
+            "2",
+        ],
         env=env,
         check=True,
     )
@@ -52,7 +64,30 @@ def test_the_documented_job(head, server, tmp_path):
     assert done.returncode == 0, done.stdout
     assert b"Joining Ray" in done.stdout
     assert b"\r" not in done.stdout
-    assert len(runs_of(server.uri)) == 1 + 10 + 10 * 10
+    assert len(runs_of(server.uri)) == 1 + 14 + 14 * 10
+
+
+def test_negatives_two_gpus_and_a_killed_actor(head, tmp_path):
+    features, names = blobs([120] * 5)
+    np.savez("data.npz", features=features[:480], category=names[:480])
+    np.savez("negatives.npz", features=features[480:])
+    options = {
+        "negatives": tmp_path / "negatives.npz",
+        "generations": 6,
+        "population": 12,
+        "methods": "ensemble,adae-oe",
+        "tracking": False,
+    }
+    args = [tmp_path / "data.npz", "--out", tmp_path / "run", *flags(options)]
+    submit(head, *args, options=["--no-wait", "--submission-id", "killed"])
+    wait_for(lambda: done_in("search"))
+    wait_for(lambda: actors(head.process))[0].kill()
+    assert b"succeeded" in head("logs", "killed", "--follow").stdout + head("status", "killed").stdout
+    workers = json.loads(Path("run/summary.json").read_text())["workers"]
+    assert {tuple(worker["gpus"]) for worker in workers if "measure" in worker["tasks"]} == {("0",), ("1",)}
+    assert sum(bool(worker["gpus"]) for worker in workers) == 3
+    raysgl.search("data.npz", out="alone", workers=0, **options)
+    assert_same("run", Path("alone"))
 
 
 def test_the_head_needs_its_token_and_listens_on_loopback(head):

@@ -1,7 +1,8 @@
 import base64
+import contextlib
 import json
 import os
-import subprocess
+import re
 import sys
 import urllib.request
 from pathlib import Path
@@ -36,6 +37,7 @@ def test_the_tree_of_runs(server):
     assert {(run.data.params["lambda"], run.data.params["seed"]) for run in runs.values()} == {
         (str(result.knee["lambda"]), "0")
     }
+    assert {(run.data.params["search"], run.data.params["epochs"]) for run in runs.values()} == {("run", "4")}
     assert parent.data.params["fingerprint"] == result.summary["data"]["fingerprint"]
     plots = {item.path for item in mlflow.MlflowClient(server.uri).list_artifacts(parent.info.run_id, "plots")}
     assert {"plots/front.png", "plots/roc.png"} <= plots
@@ -88,22 +90,81 @@ def test_the_logged_model_is_served_without_pickle(server):
     assert [(row["outlier"], row["suggested_category"]) for row in predictions] == [(0, ""), (1, "dog")]
 
 
-def test_the_ui_shows_the_embedded_store(browser):
-    raysgl.evaluate(*blobs(), out="my-first-run", methods="knn", workers=0)
-    port = free_port()
-    ui = psutil.Popen([*RAYSGL, "ui", "--port", str(port)], stderr=subprocess.DEVNULL)
+@contextlib.contextmanager
+def ui_page(browser, *options):
+    with open("ui.log", "w") as log:
+        ui = psutil.Popen([*RAYSGL, "ui", "--port", str(free_port()), *options], stderr=log)
     try:
-        wait_for(lambda: answers(f"http://127.0.0.1:{port}/health"))
-        family, page = ui.children(recursive=True), browser.new_page(viewport={"width": 1500, "height": 900})
-        page.goto(f"http://127.0.0.1:{port}")
-        page.get_by_role("link", name="raysgl").first.click()
-        page.wait_for_url("**/overview*")
-        page.get_by_text("Model training").click()
-        assert page.get_by_role("link", name="my-first-run").first.inner_text() == "my-first-run"
+        link = wait_for(lambda: re.search(r"Open (\S+)\n", Path("ui.log").read_text()))[1]
+        family, page = ui.children(recursive=True), browser.new_page(viewport={"width": 1900, "height": 900})
+        page.goto(link)
+        yield page
+        page.close()
     finally:
         ui.terminate()
         ui.wait(30)
     assert not alive(family)
+
+
+def rows_of(page, first):
+    page.get_by_role("link", name=first, exact=True).first.wait_for()
+    cells = page.eval_on_selector_all(
+        ".ag-row", "rows => rows.map(row => [row.getAttribute('row-index'), row.innerText])"
+    )
+    return [
+        " ".join(text for place, text in cells if place == index).split()
+        for index in sorted({place for place, _ in cells})
+    ]
+
+
+def test_the_ui_compares_truly_after_the_project_is_renamed(browser, monkeypatch):
+    Path("project").mkdir()
+    options = {"methods": "knn,mahalanobis", "workers": 0, "quiet": True}
+    with monkeypatch.context() as patch:
+        patch.chdir("project")
+        raysgl.evaluate(*blobs(), out="second", **options)
+        results = [
+            raysgl.evaluate(*blobs(apart=0.2 + 0.1 * n), out=name, overwrite=True, **options)
+            for n, name in enumerate(["first", "second"])
+        ]
+    os.rename("project", "renamed")
+    monkeypatch.chdir("renamed")
+
+    with ui_page(browser) as page:
+        rows = rows_of(page, "first")
+        assert [row[0] for row in rows] == ["second", "first"]
+        assert all({"array", "model"} <= set(row) for row in rows)
+        page.screenshot(path="runs.png")
+        run = page.url.partition("?")[0] + f"/{results[0].summary['mlflow_run_id']}"
+        page.goto(f"{run}/artifacts/summary.json")
+        page.get_by_text(f'"{results[0].summary["mlflow_run_id"]}"').wait_for()
+        page.goto(run.partition("/runs")[0] + "/models?workflowType=machine_learning")
+        page.get_by_role("link", name="first", exact=True).wait_for()
+    with ui_page(browser, "--method", "mahalanobis") as page:
+        rows = rows_of(page, "mahalanobis")
+        page.screenshot(path="method.png")
+        areas = {
+            name: result.summary["means"]["mahalanobis"]["auc"]
+            for name, result in zip(["first", "second"], results, strict=True)
+        }
+        assert len(rows) == 2
+        for name, area in areas.items():
+            (row,) = [row for row in rows if name in row]
+            assert any(word.startswith(str(area)[:4]) for word in row), row
+
+
+def test_a_failed_upload_leaves_a_finished_run(capsys):
+    Path("mlartifacts").touch()
+    raysgl.evaluate(*blobs(), out="run", methods="knn", workers=0)
+    assert "not all are logged" in capsys.readouterr().err
+    assert {run.info.status for run in runs_of("sqlite:///" + os.path.abspath("mlflow.db"))} == {"FINISHED"}
+
+
+@pytest.mark.slow
+def test_a_store_that_needs_a_missing_plugin_does_not_stop_the_command(capsys):
+    result = raysgl.evaluate(*blobs(), methods="knn", workers=0, tracking_uri="plugin://somewhere")
+    assert len(result.metrics) == 3
+    assert "not all are logged to plugin://somewhere" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,44 @@
+"""A user's own scikit-learn or PyOD detector, behind our scaling, folds and threshold."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from raysgl.detectors.base import Detector
+
+
+class Foreign(Detector):
+    """It cannot be saved, since that would take pickle."""
+
+    def __init__(
+        self,
+        *,
+        estimator: Any = None,
+        contamination: float = 0.05,
+        normalize: bool | str = "auto",
+        novelty: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.contamination = contamination
+        self.normalize = normalize
+        self.novelty = novelty
+        self.random_state = random_state
+
+    def _learn(self, rows: np.ndarray) -> None:
+        self._fitted = fitted = copy.deepcopy(self.estimator)
+        if getattr(fitted, "novelty", True) is False:
+            fitted.novelty = True
+        if getattr(fitted, "random_state", 0) is None:
+            fitted.random_state = self.seed_
+        fitted.fit(rows)
+
+    def _strangeness(self, rows: np.ndarray) -> np.ndarray:
+        fitted = self._fitted
+        last_step = fitted[-1] if hasattr(fitted, "steps") else fitted
+        if hasattr(last_step, "decision_scores_"):  # PyOD, where higher is stranger
+            return np.ravel(fitted.decision_function(rows))
+        return -np.ravel(
+            fitted.score_samples(rows) if hasattr(fitted, "score_samples") else fitted.decision_function(rows)
+        )
