@@ -4,6 +4,7 @@ working_dir: .
 excludes: [docs, tests, benchmarks]
 pip:
   - click>=8.2
+  - faiss-cpu>=1.10
   - filelock>=3.16
   - fsspec>=2025.3
   - huggingface-hub>=1.0
@@ -16,6 +17,7 @@ pip:
   - onnx>=1.18
   - onnxruntime>=1.22
   - onnxscript>=0.5
+  - opencv-python-headless>=4.10.0.84
   - pandas>=2.2
   - pi-heif>=1.0
   - pillow>=11.3

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from raysgl.checks.findings import Kind, Report
+from raysgl.data import measures
 from raysgl.data.dataset import Dataset
 from raysgl.data.folders import describe_file
 from raysgl.options import Options
@@ -38,6 +39,7 @@ class Inspection:
     options: Options
     progress: Progress
     run: RunFolder | None = None  # where finished work is journalled
+    earlier: RunFolder | None = None  # whose journal may be built on
     models: SavedModels | None = None  # if given, these judge the images, and nothing is learned
     _reports: dict[type[Check], Report] = field(default_factory=dict)
 
@@ -62,6 +64,15 @@ class Inspection:
             return False
         sample = np.linspace(0, len(self.readable) - 1, 5).astype(int)
         return any(not describe_file("", location).problem for location in self.locations(sample))
+
+    @property
+    def has_measures(self) -> bool:
+        signatures = self.dataset.signatures
+        return signatures is not None and signatures.shape[1] == measures.SIZE
+
+    def measures(self, positions: np.ndarray) -> np.ndarray:
+        assert self.dataset.signatures is not None
+        return np.asarray(self.dataset.signatures[self.dataset.table.index.to_numpy()[positions]])
 
     def features(self, positions: np.ndarray) -> np.ndarray:
         return self.dataset.take(self.dataset.table.index.to_numpy()[positions])

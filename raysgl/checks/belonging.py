@@ -1,7 +1,7 @@
 """Whether each image belongs where it is filed: `misfiled` and `off-topic`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,11 +12,11 @@ from scipy.special import expit
 from raysgl.checks.base import Check, Inspection
 from raysgl.checks.blank import BLANK, BlankCheck
 from raysgl.checks.category_notes import category_notes
-from raysgl.checks.copies import representatives
+from raysgl.checks.copies import copies_and_shots
 from raysgl.checks.findings import UNLIKE, Findings, Judgement, Kind, Note, Report
 from raysgl.checks.names import with_names
 from raysgl.data.backbones import short_name
-from raysgl.judging.judge import Verdicts, judge
+from raysgl.judging.judge import NO_CATEGORY, Verdicts, judge
 from raysgl.judging.rows import Rows
 from raysgl.numerics import EMBEDDING_WIDTH, blocks, robust_spread
 from raysgl.sampling import rng_for
@@ -34,6 +34,7 @@ OFF_TOPIC = Kind(
 UNSURE_WHERE = "It looks more like other categories than its own, but which one is unsure."
 
 MIN_IMAGES = 8
+PER_FILING = 3.0  # log odds
 ROWS_IN_A_TASK = 4000
 
 
@@ -81,7 +82,7 @@ class _Jury:
 
     @classmethod
     def of(cls, inspection: Inspection) -> "_Jury":
-        images = inspection.readable[["category", "content"]].assign(group=representatives(inspection))
+        images = inspection.readable[["category", "content"]].assign(group=copies_and_shots(inspection)[0])
         images["position"] = images.index
         representative_first = images.iloc[np.argsort(images["group"] != images["position"], kind="stable")]
         stand_in = representative_first.groupby(["category", "group"])["position"].transform("first").sort_index()
@@ -111,11 +112,13 @@ def _by_learning(inspection: Inspection) -> Report:
     names, members = list(jury.members), list(jury.members.values())
     normalize = inspection.dataset.width >= EMBEDDING_WIDTH if options.normalize is None else options.normalize
     inspection.progress.say(f"Judging: {sum(map(len, members))} images in {len(names)} categories")
-    rows = Rows.prepare(inspection.features, members, normalize=normalize)
+    copies, shots = copies_and_shots(inspection)
+    rows = Rows.prepare(inspection.features, members, normalize=normalize, shots=shots)
     verdicts = judge(rows, partial(_on_pool, inspection, rows))
     notes: list[Note] = []
     if options.names:
         verdicts, notes = with_names(inspection, verdicts, names, rows.labels, np.concatenate(members))
+    verdicts = _with_filings(verdicts, copies[np.concatenate(members)])
     notes += category_notes(rows, verdicts, names, short_name(inspection.dataset.backbone))
 
     probability = expit(verdicts.log_odds.clip(-25, 25))
@@ -132,6 +135,15 @@ def _by_learning(inspection: Inspection) -> Report:
         jury.spread(verdicts.is_misfiled, False),
     )
     return Report(findings, notes, judgement=judgement)
+
+
+def _with_filings(verdicts: Verdicts, pictures: np.ndarray) -> Verdicts:
+    """A picture that is filed under three categories or more is seldom of any: it is a placeholder, or a logo."""
+    surplus = (np.bincount(pictures)[pictures] - 2).clip(0)
+    log_odds = verdicts.log_odds + PER_FILING * surplus
+    is_junk = (surplus > 0) & (pd.Series(log_odds).groupby(pictures).transform("min").to_numpy() >= 0)
+    suggestion = np.where(is_junk, NO_CATEGORY, verdicts.suggestion)
+    return replace(verdicts, log_odds=log_odds, suggestion=suggestion, is_misfiled=verdicts.is_misfiled & ~is_junk)
 
 
 def _z_scores(verdicts: Verdicts, rows: Rows) -> np.ndarray:

@@ -1,135 +1,137 @@
-"""Groups of copies: the same bytes, or the same picture resized or recompressed.
+"""Pictures that are there twice: `copy`, `look-alike`, `leak` and `conflict`."""
 
-Random hyperplanes propose pairs, so the work grows with the images and not with their square.
-"""
-
-from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from raysgl.checks.base import Check, Inspection
-from raysgl.checks.findings import Findings, Kind, Report
-from raysgl.data.dataset import Dataset
-from raysgl.data.images import SIGNATURE_SIDE
-from raysgl.numerics import EMBEDDING_WIDTH, lengths, unit_rows
-
-TABLES, BITS, WINDOW = 16, 24, 6
-CORRELATION = 0.985  # of the tiny grey pictures
-DIFFERENCE = 2.5  # their root-mean-square difference, of 255
-COLOUR, SHAPE = 5, 3  # the signature's units; 3 in shape is 7% of the aspect ratio
-EDGES = 0.96  # correlation of their gradients, which plain backgrounds cannot lift
-VECTOR_DISTANCE = 0.1  # without pixels: as a share of the usual distance to a category's centre
-_BLOCK = 8192
-_GREY = SIGNATURE_SIDE**2
+from raysgl.checks.findings import Findings, Kind, Note, Report
+from raysgl.checks.relations import Related, find_related
+from raysgl.data.dataset import TEST, TRAIN, VAL
+from raysgl.pairs.comparison import SAME, Relation
+from raysgl.pairs.groups import components
 
 COPY = Kind(
     "copy", "The same picture as another, which is the one to keep", "It is a copy of {related}.", reason="a copy"
 )
+LOOK_ALIKE = Kind(
+    "look-alike",
+    "The same shot or scene as another, but something differs",
+    "It is much like {related}, but something differs.",
+)
+LEAK = Kind(
+    "leak", "A validation or test image that an earlier split has too", "The same shot is in another split: {related}."
+)
+CONFLICT = Kind(
+    "conflict", "A copy of it is filed under another category", "The same picture is filed elsewhere too: {related}."
+)
+
+# Look-alikes are a category's nature if one linked set of them has this many, and this share, of its pictures.
+SCENE_SIZE, SCENE_SHARE = 12, 0.3
+SPLIT_ORDER = {"": 0, TRAIN: 0, VAL: 1, TEST: 2}
+LOOK_ALIKE_SCORE = 0.8
+
+
+@dataclass
+class CopyReport(Report):
+    copies: np.ndarray | None = None  # for each readable image, the position that stands for its copies
+    shots: np.ndarray | None = None  # and a number that it shares with its copies and its look-alikes
 
 
 class CopyCheck(Check):
-    kinds = (COPY,)
+    kinds = (COPY, LOOK_ALIKE, LEAK, CONFLICT)
 
-    def run(self, inspection: Inspection) -> Report:
-        representatives = find_copies(inspection.dataset)
-        copies = np.flatnonzero(representatives != np.arange(len(representatives)))
-        return Report([Findings(COPY, copies, other=representatives[copies])])
-
-
-def representatives(inspection: Inspection) -> np.ndarray:
-    """For each readable image, the position of the one that stands for its group of copies."""
-    groups = np.arange(len(inspection.readable))
-    for findings in inspection.report_of(CopyCheck).findings:
-        if findings.kind == COPY:
-            groups[findings.images] = findings.other
-    return groups
+    def run(self, inspection: Inspection) -> CopyReport:
+        related = find_related(inspection)
+        images = inspection.readable.assign(group=related.representative, position=inspection.readable.index)
+        links, scenes = _look_alike_links(related, images)
+        leaks = _leaks(images, links)
+        findings = [_copies(related), _look_alikes(images, links), leaks, _conflicts(images)]
+        notes = [*_leak_notes(images, leaks), *_scene_notes(scenes), *_limit_notes(inspection)]
+        shots = components(links.itertuples(index=False, name=None), len(images))[related.representative]
+        return CopyReport(findings, notes, copies=related.representative, shots=shots)
 
 
-def find_copies(dataset: Dataset) -> np.ndarray:
-    """For each row of the table, the position of the largest image in its group: its own, if it has no copy."""
-    table = dataset.table
-    index, count = table.index.to_numpy(), len(table)
-    _, firsts, contents = np.unique(pd.factorize(table["content"])[0], return_index=True, return_inverse=True)
-    pairs = [np.stack([np.arange(count), firsts[contents]])]
-    describe, alike = _by_pixels(dataset.signatures) if dataset.signatures is not None else _by_features(dataset)
-    if (
-        dataset.signatures is not None or dataset.width >= EMBEDDING_WIDTH
-    ):  # in a few dimensions, near points are not copies
-        for proposed in _proposals(describe, index[firsts]):
-            a, b = firsts[proposed]
-            pairs.append(np.stack([a, b])[:, alike(index[a], index[b])])
-    a, b = np.concatenate(pairs, axis=1)
-    _, groups = connected_components(coo_array((np.ones(len(a), dtype=bool), (a, b)), (count, count)), directed=False)
-    sizes = [-table[column].to_numpy() for column in ("size", "pixels") if column in table]
-    order = np.lexsort([*sizes, groups])
-    return order[np.unique(groups[order], return_index=True)[1]][groups]
+def copies_and_shots(inspection: Inspection) -> tuple[np.ndarray, np.ndarray]:
+    report = inspection.report_of(CopyCheck)
+    assert isinstance(report, CopyReport) and report.copies is not None and report.shots is not None
+    return report.copies, report.shots
 
 
-Describe = Callable[[np.ndarray], np.ndarray]
-Alike = Callable[[np.ndarray, np.ndarray], np.ndarray]
+def _copies(related: Related) -> Findings:
+    copies = np.flatnonzero(related.representative != np.arange(len(related.representative)))
+    pairs = zip(related.representative[copies].tolist(), related.picture[copies].tolist(), strict=True)
+    partial = [whole != part and related.relations.between(whole, part) != SAME for whole, part in pairs]
+    return Findings(COPY, copies, other=related.representative[copies], partial=np.array(partial, dtype=bool))
 
 
-def _by_pixels(signatures: np.ndarray) -> tuple[Describe, Alike]:
-    def describe(rows: np.ndarray) -> np.ndarray:
-        grey = signatures[rows, :_GREY].astype(np.float32)
-        return grey - grey.mean(axis=1, keepdims=True)
+def _look_alike_links(related: Related, images: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Pairs of groups, both ways round; and the categories where everything looks alike, whose pairs are left out."""
+    pairs = related.representative[np.array(sorted(related.relations.having(Relation.ALIKE)), dtype=int).reshape(-1, 2)]
+    links = pd.DataFrame(np.concatenate([pairs, pairs[:, ::-1]]), columns=["group", "other"]).drop_duplicates()
+    links = links[links["group"] != links["other"]]
+    pictures = images.drop_duplicates(["category", "group"])
+    linked = components(links.itertuples(index=False, name=None), len(images))
+    sizes = pictures.assign(linked=linked[pictures["group"]]).groupby(["category", "linked"]).size()
+    shares = sizes / sizes.groupby("category").transform("sum")
+    scenes = sizes.index[(sizes >= SCENE_SIZE) & (shares >= SCENE_SHARE)]
+    is_listed = ~np.isin(linked[links["group"]], scenes.get_level_values("linked"))
+    return links[is_listed], sorted(set(scenes.get_level_values("category")))
 
-    def edges(grey: np.ndarray) -> np.ndarray:
-        square = grey.reshape(len(grey), SIGNATURE_SIDE, SIGNATURE_SIDE)
-        return np.concatenate(
-            [np.diff(square, axis=axis).reshape(len(grey), _GREY - SIGNATURE_SIDE) for axis in (1, 2)], axis=1
+
+def _look_alikes(images: pd.DataFrame, links: pd.DataFrame) -> Findings:
+    """Of each pair, the smaller gets the finding."""
+    rank = np.argsort(np.lexsort([-images["size"], -images["pixels"]]))
+    lesser = links[rank[links["group"]] > rank[links["other"]]]
+    lesser = lesser.iloc[np.argsort(rank[lesser["other"]], kind="stable")].drop_duplicates("group")
+    return Findings(LOOK_ALIKE, lesser["group"].to_numpy(), LOOK_ALIKE_SCORE, other=lesser["other"].to_numpy())
+
+
+def _leaks(images: pd.DataFrame, links: pd.DataFrame) -> Findings:
+    images = images.assign(order=images["split"].map(SPLIT_ORDER))
+    earliest = images.sort_values("order", kind="stable").drop_duplicates("group").set_index("group")
+    later = images.loc[images["order"] > 0, ["position", "group", "order"]]
+    by_copy = later.assign(other=later["group"], score=1.0)
+    pairs = pd.concat([by_copy, later.merge(links, on="group").assign(score=LOOK_ALIKE_SCORE)], ignore_index=True)
+    sources = earliest.loc[pairs["other"]]
+    pairs = pairs.assign(source=sources["position"].to_numpy())[sources["order"].to_numpy() < pairs["order"].to_numpy()]
+    pairs = pairs.drop_duplicates("position")
+    return Findings(LEAK, pairs["position"].to_numpy(), pairs["score"].to_numpy(), other=pairs["source"].to_numpy())
+
+
+def _conflicts(images: pd.DataFrame) -> Findings:
+    filings = images[images["category"] != ""].drop_duplicates(["group", "category"])
+    filings = filings[filings.duplicated("group", keep=False)]
+    next_filing = filings.groupby("group")["position"].transform(lambda positions: np.roll(positions, -1))
+    found = images.merge(filings[["group", "category"]].assign(other=next_filing), on=["group", "category"])
+    return Findings(CONFLICT, found["position"].to_numpy(), other=found["other"].to_numpy())
+
+
+def _leak_notes(images: pd.DataFrame, leaks: Findings) -> list[Note]:
+    leaked, sizes = images["split"].iloc[leaks.images].value_counts(), images["split"].value_counts()
+    return [
+        Note(
+            "leaked",
+            f"{leaked[split] / sizes[split]:.1%} of {split} has leaked: {leaked[split]} images are in an earlier "
+            "split too. --kinds leak removes them.",
         )
-
-    def alike(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        one, other = describe(a), describe(b)
-        rest = np.abs(signatures[a, _GREY:].astype(int) - signatures[b, _GREY:])
-        same = (
-            (rest[:, :3].max(axis=1) <= COLOUR)
-            & (rest[:, 3] <= SHAPE)
-            & (lengths(one - other) <= DIFFERENCE * SIGNATURE_SIDE)
-        )
-        return same & (_cosines(one, other) >= CORRELATION) & (_cosines(edges(one), edges(other)) >= EDGES)
-
-    return describe, alike
-
-
-def _by_features(dataset: Dataset) -> tuple[Describe, Alike]:
-    mean = sum(chunk.sum(axis=0, dtype=np.float64) for chunk in dataset.chunks()) / len(dataset.table)
-    # Tight categories far apart would pass for copies by the overall spread, so the spread within them is used.
-    spreads = [
-        np.median(lengths(rows - rows.mean(axis=0)))
-        for rows in (dataset.take(r[:50]) for r in dataset.by_category().values())
+        for split in (VAL, TEST)
+        if split in leaked
     ]
-    limit = VECTOR_DISTANCE * np.median(spreads)
-
-    def describe(rows: np.ndarray) -> np.ndarray:
-        return dataset.take(rows) - np.asarray(mean, np.float32)
-
-    return describe, lambda a, b: lengths(dataset.take(a) - dataset.take(b)) <= limit
 
 
-def _cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", unit_rows(a), unit_rows(b))
+def _scene_notes(categories: list[str]) -> list[Note]:
+    listing = ", ".join(map(repr, categories[:8])) + ", …" * (len(categories) > 8)
+    message = f"Most pictures in {listing} look alike, as shots of one scene do. Only exact copies are listed there."
+    return [Note("one-scene", message, categories)] if categories else []
 
 
-def _proposals(describe: Describe, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """Blocks of pairs of positions in `rows`: neighbours in the order of some table's code, whose bits mostly agree."""
-    planes = np.random.default_rng(0).standard_normal((describe(rows[:1]).shape[1], TABLES * BITS), dtype=np.float32)
-    bits = np.concatenate(
-        [np.packbits(describe(rows[i : i + _BLOCK]) @ planes > 0, axis=1) for i in range(0, len(rows), _BLOCK)]
-    )
-    words, found = bits.view(np.uint64), [np.empty(0, dtype=np.int64)]
-    for table in range(TABLES):
-        code = np.roll(bits, -table * BITS // 8, axis=1)[:, :8].copy().view(">u8")[:, 0]
-        order = np.argsort(code, kind="stable")
-        ranked = words[order]
-        for step in range(1, WINDOW + 1):
-            near = np.bitwise_count(ranked[step:] ^ ranked[:-step]).sum(axis=1) <= TABLES * BITS // 8
-            a, b = order[step:][near], order[:-step][near]
-            found.append(np.minimum(a, b) * len(rows) + np.maximum(a, b))
-    pairs = np.unique(np.concatenate(found))
-    for start in range(0, len(pairs), _BLOCK):
-        yield np.stack(np.divmod(pairs[start : start + _BLOCK], len(rows)))
+def _limit_notes(inspection: Inspection) -> list[Note]:
+    if not inspection.has_measures:
+        message = "Not checked, without the pixels: look-alikes and poor pictures. Copies are nearly equal vectors."
+    elif not inspection.has_files:
+        message = "Not checked, without the image files: whether look-alikes are copies. Only equal files are."
+    else:
+        return []
+    return [Note("not-checked", message)]

@@ -7,6 +7,7 @@ from raysgl.checks.belonging import BelongingCheck
 from raysgl.checks.blank import BlankCheck
 from raysgl.checks.copies import CopyCheck
 from raysgl.checks.findings import Kind
+from raysgl.checks.quality import QualityCheck
 from raysgl.checks.unreadable import UnreadableCheck
 from raysgl.errors import unknown
 
@@ -14,6 +15,7 @@ CHECKS: list[type[Check]] = [
     BelongingCheck,
     BlankCheck,
     UnreadableCheck,
+    QualityCheck,
     CopyCheck,
 ]
 

@@ -17,8 +17,7 @@ from raysgl.errors import check_format
 from raysgl.progress import Progress
 from raysgl.storage.files import reaching
 
-FORMAT = 1
-# The indexes and the checksums are additions that a reader of format 1 may ignore, so the format is the same.
+FORMAT = 2  # format 1 lacks the indexes and the checksums, and of `data.measures` it has only the signature
 _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS features (file BLOB PRIMARY KEY, stamp, problem, content, pixels, signature, vector);
     CREATE TABLE IF NOT EXISTS checksums (file BLOB PRIMARY KEY, checksum) WITHOUT ROWID;
@@ -115,7 +114,7 @@ class FeatureCache:
         self._database = sqlite3.connect(self._path, timeout=120)
         (version,) = self._database.execute("PRAGMA user_version").fetchone()
         check_format(f"The feature cache {self._path}", version, FORMAT)
-        if not self._database.execute("SELECT 1 FROM sqlite_master WHERE name = 'by_size'").fetchone():
+        if version < FORMAT:
             self._database.executescript(_SCHEMA)
 
     def _recover(self, error: sqlite3.DatabaseError) -> None:

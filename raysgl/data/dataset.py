@@ -51,7 +51,7 @@ class Dataset:
     is_folder: bool = False
     unfiled: bool = False  # the one category is only the name of the folder or file
     features: np.ndarray | None = None
-    signatures: np.ndarray | None = None
+    signatures: np.ndarray | None = None  # `data.measures`; from an older feature file, only their first part
     backbone: Backbone | None = None
     skipped: list[tuple[str, str]] = field(default_factory=list)
     broken: list[BrokenImage] = field(default_factory=list)  # among the skipped

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from raysgl.data import images
+from raysgl.data import measures
 from raysgl.data.backbones import PIXELS, Backbone
 from raysgl.data.cache import CacheEntry, Embedded, FeatureCache, open_cache
 from raysgl.data.dataset import BrokenImage, Dataset, allocate
-from raysgl.data.encoder import Setback, embed_files
+from raysgl.data.encoder import Setback, embed_files, measure_files
 from raysgl.errors import RaysglError
 from raysgl.progress import Progress
 from raysgl.storage import files
@@ -27,6 +27,7 @@ def embed_dataset(dataset: Dataset, backbone: Backbone, cache_dir: Path, pool: P
         wanted = embedding.find_by_content(embedding.find_by_stamp())
         if cached := len(dataset.table) - len(wanted):
             progress.say(f"Embedding: {cached} images are in the cache")
+        wanted += embedding.measure_older(backbone, pool)
         embedding.compute(wanted, backbone, pool, progress)
     return embedding.finished(backbone).check_not_empty(dataset.root or dataset.name)
 
@@ -41,10 +42,11 @@ class _Embedding:
         self._stamps = self._table["stamp"].tolist()
         count = len(self._table)
         self._features: np.ndarray | None = None
-        self._signatures = allocate(count, images.SIGNATURE_SIZE, np.uint8)
+        self._signatures = allocate(count, measures.SIZE, np.uint8)
         self._contents = [""] * count
         self._pixels = np.zeros(count, np.int64)
         self._problems: dict[int, str] = {}
+        self._unmeasured: dict[int, Embedded] = {}
 
     def find_by_stamp(self) -> list[int]:
         """Fill the rows of unchanged files. Gives the other rows."""
@@ -69,6 +71,17 @@ class _Embedding:
                 self._store(known)
                 found.update(known)
         return [row for row in rows if row not in found]
+
+    def measure_older(self, backbone: Backbone, pool: Pool) -> list[int]:
+        """A cache of format 1 has only the signatures. Gives the rows whose files could not be measured."""
+        tasks = [
+            Task(batch, measure_files, ([self._locations[row] for row in batch], backbone.side))
+            for batch in _batches(sorted(self._unmeasured), 8 * CPU_TASK)
+        ]
+        for batch, outcome in pool.map(tasks):
+            measured = {row: data for row, data in zip(batch, result(outcome, "Measuring"), strict=True) if data}
+            self._store({row: self._unmeasured.pop(row)._replace(signature=data) for row, data in measured.items()})
+        return sorted(self._unmeasured)
 
     def compute(self, rows: list[int], backbone: Backbone, pool: Pool, progress: Progress) -> None:
         size = GPU_TASK if rows and pool.gpu_workers() else CPU_TASK
@@ -114,6 +127,9 @@ class _Embedding:
         self._contents[row] = record.content
         if record.problem:
             self._problems[row] = record.problem
+            return
+        if len(record.signature) != measures.SIZE:
+            self._unmeasured[row] = record
             return
         vector = np.frombuffer(record.vector, np.float32)
         if self._features is None:

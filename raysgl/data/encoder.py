@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from raysgl.data import images
+from raysgl.data import images, measures
 from raysgl.data.backbones import PIXELS, Backbone
 from raysgl.data.cache import Embedded
 from raysgl.errors import describe
@@ -66,13 +66,25 @@ def embed_files(backbone: Backbone, locations: Sequence[str], *, device: str) ->
     return records
 
 
+def measure_files(locations: Sequence[str], side: int) -> list[bytes]:
+    """A worker's task, for files whose features are known. One that cannot be read gives no bytes."""
+
+    def measured(location: str) -> bytes:
+        try:
+            return measures.measure(images.decode(images.read_file(location), side)[0]).tobytes()
+        except (images.UnreadableError, OSError):
+            return b""
+
+    return [measured(location) for location in locations]
+
+
 def _prepare(location: str, backbone: Backbone) -> _Prepared:
     content = ""
     try:
         data = images.read_file(location)
         content = hashlib.sha256(data).hexdigest()
         image, pixels = images.decode(data, backbone.side)
-        record = Embedded(content=content, pixels=pixels, signature=images.signature(image).tobytes())
+        record = Embedded(content=content, pixels=pixels, signature=measures.measure(image).tobytes())
         return _Prepared(record, square_for(backbone, image))
     except images.TooLargeError as error:
         return _Prepared(Setback(str(error)))

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib import format as npy
 
+from raysgl.data import measures
 from raysgl.data.backbones import Backbone
 from raysgl.data.dataset import SPLITS, Dataset, allocate, category_name, hide_secrets
 from raysgl.data.images import SIGNATURE_SIZE
@@ -23,7 +24,7 @@ FORMAT = 1
 MAX_UNPACKED_BYTES = 64 * 2**30
 MAX_PACKING = 200  # past 256 MiB; real features pack by a few times at most
 MAX_WIDTH = 65_536
-_MEMBERS = ("category", "split", "path", "content", "pixels", "signature", "raysgl")
+_MEMBERS = ("category", "split", "path", "content", "pixels", "signature", "measures", "raysgl")
 
 
 def read_feature_file(location: str) -> Dataset:
@@ -106,6 +107,8 @@ def from_arrays(arrays: Mapping[str, Any], name: str) -> Dataset:
     table["content"] = _texts(arrays["content"], "content", count, name) if "content" in arrays else contents
     if "pixels" in arrays and np.shape(arrays.get("signature", ())) == (count, SIGNATURE_SIZE):
         table["pixels"], dataset.signatures = arrays["pixels"], arrays["signature"]
+        if np.shape(arrays.get("measures", ())) == (count, measures.SIZE - SIGNATURE_SIZE):
+            dataset.signatures = np.hstack([arrays["signature"], arrays["measures"]]).astype(np.uint8)
     # Among embeddings, a row of zeros is what a failed extraction leaves. In a few columns it is an ordinary point.
     return dataset.without(np.concatenate(blank) & (dataset.width >= EMBEDDING_WIDTH), "all its features are zero")
 
@@ -143,7 +146,10 @@ def write_feature_file(dataset: Dataset, file: IO[bytes]) -> None:
     arrays = {key: np.array(table[key].tolist(), dtype=str) for key in columns}
     arrays["raysgl"] = np.array(json.dumps(about))
     if dataset.signatures is not None:
-        arrays |= {"pixels": table["pixels"].to_numpy(), "signature": dataset.signatures[table.index]}
+        signature, rest = np.hsplit(dataset.signatures[table.index], [SIGNATURE_SIZE])
+        arrays |= {"pixels": table["pixels"].to_numpy(), "signature": signature} | (
+            {"measures": rest} if rest.size else {}
+        )
     with zipfile.ZipFile(file, "w") as archive:
         for key, array in arrays.items():
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:

@@ -15,7 +15,8 @@ FOLDS = 10
 class Discriminant:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
-        self._folds = [blocks(np.arange(fold, len(rows), FOLDS), CHUNK) for fold in range(min(FOLDS, len(rows)))]
+        folds = rows.first_of_shot % FOLDS
+        self._folds = [blocks(np.flatnonzero(folds == fold), CHUNK) for fold in np.unique(folds)]
         self._moments = [sum(map(self._moment, parts)) for parts in self._folds]
 
     def scores(self, memberships: csr_array, shrinkage: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:

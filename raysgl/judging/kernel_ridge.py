@@ -37,7 +37,15 @@ class KernelRidge:
         diagonal = np.einsum("ij,ij->j", self._root, self._root)
         yield self._anchors, targets - weights / diagonal[:, None]
         for part in blocks(np.setdiff1d(np.arange(len(self._rows)), self._anchors), 512):
-            yield part, self._kernel(self._rows.centred(part)) @ weights
+            kernel = self._kernel(self._rows.centred(part))
+            predictions = kernel @ weights
+            # A look-alike of an anchor is predicted as if that anchor were not there.
+            alike = np.flatnonzero(np.isin(self._rows.first_of_shot[part], self._anchors))
+            if len(alike):
+                anchors = np.searchsorted(self._anchors, self._rows.first_of_shot[part[alike]])
+                influence = np.einsum("ij,ji->i", kernel[alike] @ self._root.T, self._root[:, anchors])
+                predictions[alike] -= (influence / diagonal[anchors])[:, None] * weights[anchors]
+            yield part, predictions
 
     def _kernel(self, centred: np.ndarray) -> np.ndarray:
         exponent = centred @ self._anchor_rows.T

@@ -19,30 +19,37 @@ class Closeness:
     negatives: np.ndarray
 
 
-def closeness(rows: np.ndarray, core: np.ndarray, negatives: np.ndarray) -> Closeness:
-    """`core` is a mask. A row is never its own neighbour."""
-    chosen = np.flatnonzero(core)[:REFERENCES]
-    return Closeness(nearest_cosines(rows, chosen, NEIGHBOURS), _to_nearest(negatives, rows[chosen], NEIGHBOURS))
+def closeness(rows: np.ndarray, shots: np.ndarray, core: np.ndarray, negatives: np.ndarray) -> Closeness:
+    """`core` is a mask."""
+    chosen = _references(shots, core)
+    return Closeness(
+        _nearest_cosines(rows, shots, chosen, NEIGHBOURS), _to_nearest(negatives, rows[chosen], NEIGHBOURS)
+    )
 
 
-def connected_rows(rows: np.ndarray, share: float) -> np.ndarray:
+def connected_rows(rows: np.ndarray, shots: np.ndarray, share: float) -> np.ndarray:
     """A mask without the `share` of rows that are most isolated. Small groups of junk let go of each other in turn."""
     count = int(np.clip(len(rows) // 8, NEIGHBOURS, STYLE))
     keep = np.ones(len(rows), dtype=bool)
     for _ in range(3):
-        cosines = nearest_cosines(rows, np.flatnonzero(keep)[:REFERENCES], count)
+        cosines = _nearest_cosines(rows, shots, _references(shots, keep), count)
         keep = cosines >= np.quantile(cosines, share)
     return keep
 
 
-def nearest_cosines(rows: np.ndarray, chosen: np.ndarray, count: int) -> np.ndarray:
-    """Each row's mean cosine to the nearest of the `chosen` rows, itself aside."""
+def _references(shots: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """One row of each shot."""
+    rows = np.flatnonzero(mask)
+    return np.sort(rows[np.unique(shots[rows], return_index=True)[1]])[:REFERENCES]
+
+
+def _nearest_cosines(rows: np.ndarray, shots: np.ndarray, chosen: np.ndarray, count: int) -> np.ndarray:
+    """Each row's mean cosine to the nearest of the `chosen` rows, its own shot aside."""
     references, count = rows[chosen], max(1, min(count, len(chosen) - 1))
     means = []
     for part in blocks(np.arange(len(rows))):
         cosines = rows[part] @ references.T
-        inside = np.flatnonzero((chosen >= part[0]) & (chosen <= part[-1]))
-        cosines[chosen[inside] - part[0], inside] = -1
+        cosines[shots[part, None] == shots[chosen]] = -1
         means.append(_mean_of_largest(cosines, count))
     return np.concatenate(means)
 

@@ -22,10 +22,16 @@ class Rows:
     directions: np.ndarray  # of length 1, so that a product is a cosine
     labels: np.ndarray
     unrelated: float  # the cosine of two rows that have nothing in common
+    shots: np.ndarray  # a number that a row shares with its look-alikes, which must not vouch for it
 
     @classmethod
     def prepare(
-        cls, features: Callable[[np.ndarray], np.ndarray], members: list[np.ndarray], *, normalize: bool
+        cls,
+        features: Callable[[np.ndarray], np.ndarray],
+        members: list[np.ndarray],
+        *,
+        normalize: bool,
+        shots: np.ndarray | None = None,
     ) -> "Rows":
         """`features` gives the rows at some positions, and `members` has each category's positions."""
         positions = np.concatenate(members)
@@ -41,7 +47,7 @@ class Rows:
             rows = to_sphere(features(positions[part]))
             directions[part] = rows if basis is None else unit_rows(rows @ basis)
         labels = np.repeat(np.arange(len(members)), [len(group) for group in members])
-        return cls(directions, labels, unrelated)
+        return cls(directions, labels, unrelated, np.arange(len(labels)) if shots is None else shots[positions])
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -65,6 +71,10 @@ class Rows:
         return np.concatenate([np.arange(size) for size in self.sizes])
 
     @cached_property
+    def first_of_shot(self) -> np.ndarray:
+        return first_alike(self.shots)
+
+    @cached_property
     def _mean(self) -> np.ndarray:
         """Of the categories' means: one huge category must not be the origin."""
         return np.mean([self.directions[part][:SAMPLE].mean(axis=0) for part in self.slices], axis=0)
@@ -74,8 +84,15 @@ class Rows:
         return unit_rows(self.directions[rows] - self._mean)
 
     def sample(self, most: int) -> np.ndarray:
-        """At most this many rows, as evenly over the categories as their sizes allow."""
-        return np.sort(np.argsort(self.rank, kind="stable")[:most])
+        """At most this many rows, of different shots, and as evenly over the categories as their sizes allow."""
+        firsts = np.flatnonzero(self.first_of_shot == np.arange(len(self)))
+        return np.sort(firsts[np.argsort(self.rank[firsts], kind="stable")[:most]])
+
+
+def first_alike(shots: np.ndarray) -> np.ndarray:
+    """For each row, the first of its shot."""
+    _, firsts, numbers = np.unique(shots, return_index=True, return_inverse=True)
+    return firsts[numbers]
 
 
 def _lifting(sample: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

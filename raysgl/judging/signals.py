@@ -14,7 +14,7 @@ from raysgl.judging.discriminant import Discriminant
 from raysgl.judging.kernel_ridge import KernelRidge
 from raysgl.judging.misfiling import Misfiling, as_memberships, find_misfiling, pick
 from raysgl.judging.neighbours import Closeness, closeness, connected_rows
-from raysgl.judging.rows import Rows
+from raysgl.judging.rows import Rows, first_alike
 from raysgl.numerics import robust_spread
 
 DOUBTED_SHARE = 0.25  # of each category, left out of its core
@@ -55,15 +55,15 @@ def contrast(rows: Rows, by_category: ByCategory) -> Signals:
     asked = np.column_stack([rows.labels, elsewhere, misfiling.alternative])
     negatives = _negatives(elsewhere, rows.category_count, rng)
 
-    core = np.concatenate([_central(rows.directions[part]) for part in rows.slices])
-    weights = np.where(core, 1, DOUBTED_WEIGHT)
+    core = np.concatenate([_central(rows.directions[part], rows.shots[part]) for part in rows.slices])
+    weights = np.where(core, 1, DOUBTED_WEIGHT / np.bincount(rows.first_of_shot)[rows.first_of_shot])
     memberships = as_memberships(rows.labels[:, None], weights[:, None], rows.category_count)
     centre = _reaches(pick(discriminant.scores(memberships, SHRINKAGE), asked), asked, rows, core)
     votes = _reaches(pick(kernel.scores(memberships), asked), asked, rows, core) if kernel else centre
 
     def arguments(category: int) -> tuple[np.ndarray, ...]:
         part = rows.slices[category]
-        return rows.directions[part], core[part], rows.directions[negatives[category]]
+        return rows.directions[part], rows.shots[part], core[part], rows.directions[negatives[category]]
 
     near = by_category(closeness, arguments)
     own = np.concatenate([part.own for part in near])
@@ -84,16 +84,21 @@ def contrast(rows: Rows, by_category: ByCategory) -> Signals:
     )
 
 
-def isolation(rows: np.ndarray) -> Closeness:
+def isolation(rows: np.ndarray, shots: np.ndarray) -> Closeness:
     """A worker's task: a lone category's closeness. Half of it is to all rows, which spares the rare styles."""
-    to_core = closeness(rows, connected_rows(rows, ISOLATED_SHARE), rows[:1]).own
-    to_all = closeness(rows, np.ones(len(rows), dtype=bool), rows[:1]).own
+    to_core = closeness(rows, shots, connected_rows(rows, shots, ISOLATED_SHARE), rows[:1]).own
+    to_all = closeness(rows, shots, np.ones(len(rows), dtype=bool), rows[:1]).own
     return Closeness((2 * to_core + to_all) / 3, np.empty(0))
 
 
 def lone(rows: Rows, by_category: ByCategory) -> LoneSignals:
     """For categories that have none to contrast with."""
-    parts = [part.own for part in by_category(isolation, lambda number: (rows.directions[rows.slices[number]],))]
+    parts = [
+        part.own
+        for part in by_category(
+            isolation, lambda number: (rows.directions[rows.slices[number]], rows.shots[rows.slices[number]])
+        )
+    ]
     own = np.concatenate(parts)
     typical = np.quantile(own, 0.6)
     gap = max(typical - rows.unrelated, 1e-6)
@@ -125,12 +130,12 @@ def _negatives(elsewhere: np.ndarray, category_count: int, rng: np.random.Genera
     return [group[:NEGATIVES] for group in groups]
 
 
-def _central(directions: np.ndarray) -> np.ndarray:
+def _central(directions: np.ndarray, shots: np.ndarray) -> np.ndarray:
     """A mask of the core. The centre is taken again from the nearer half, until junk that is alike lets go of it."""
-    keep = np.ones(len(directions), dtype=bool)
+    is_first = keep = first_alike(shots) == np.arange(len(shots))
     for share in (0.5, 0.5, DOUBTED_SHARE):
         cosines = directions @ directions[keep].mean(axis=0)
-        keep = cosines >= np.quantile(cosines, share)
+        keep = is_first & (cosines >= np.quantile(cosines[is_first], share))
     return keep
 
 

@@ -171,6 +171,7 @@ class Writer:
                 pip_requirements=[f"raysgl>={__version__}"],
             )
             self._client.log_model_artifacts(model.model_id, str(upload))
+            self._client.log_artifacts(run_id, upload, "model")  # where clients have always found it
         self._client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=len(earlier))])
         self._client.finalize_logged_model(model.model_id, "READY")
         for stale in earlier:

@@ -70,7 +70,7 @@ def clean(source: Source, out: str, options: Options) -> ScoreResult:
             outcome = decide(evidence, decided.by_image, policy, disk)
             trained = _models(session, dataset, evidence, decided, is_released)
         for note in evidence.notes:
-            progress.warn(note.message)
+            (progress.say if note.kind == "not-checked" else progress.warn)(note.message)
 
         with session.stage("report"):
             cleaned.write_tables(run, outcome, evidence, dataset.locate)
@@ -144,7 +144,7 @@ def _evidence(session: Session, dataset: Dataset, categories: list[str], is_rele
         stored = cleaned.stored_evidence(run, run.summary()) if is_released else read_evidence(run)
         if (is_released or stored.basis == basis) and not stored.failures:
             return _with_splits(replace(stored, basis=basis, categories=categories), dataset)
-    inspection = Inspection(dataset, session.pool, session.options, session.progress, run)
+    inspection = Inspection(dataset, session.pool, session.options, session.progress, run, earlier=run)
     return replace(gather(inspection, categories), basis=basis)
 
 

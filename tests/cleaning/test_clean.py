@@ -176,7 +176,7 @@ def test_a_rare_style_is_spared():
 
 def notes(features, names):
     result = raysgl.clean(features, names, rounds=1, epochs=1, **LOCAL)
-    return {(note["kind"], *note["categories"]) for note in result.summary["notes"]}, result.scores
+    return {(note["kind"], *note["categories"]) for note in result.summary["notes"]} - {("not-checked",)}, result.scores
 
 
 def test_a_clean_dataset_gets_no_note():

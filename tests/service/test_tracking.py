@@ -132,7 +132,7 @@ def test_the_ui_compares_truly_after_the_project_is_renamed(browser, monkeypatch
 
     with ui_page(browser) as page:
         rows = rows_of(page, "first")
-        assert [row[0] for row in rows] == ["second", "first"]
+        assert [("second" in row, "first" in row) for row in rows] == [(True, False), (False, True)]
         assert all({"array", "model"} <= set(row) for row in rows)
         page.screenshot(path="runs.png")
         run = page.url.partition("?")[0] + f"/{results[0].summary['mlflow_run_id']}"
