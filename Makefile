@@ -28,6 +28,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	if command -v biome >/dev/null; then biome ci; else echo "Biome is not installed, so the page is not linted."; fi
 
 # Both need RAYSGL_DATA: see docs/benchmarks.md.
 bench: .venv/.bench

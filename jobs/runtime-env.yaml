@@ -5,6 +5,7 @@ excludes: [docs, tests, benchmarks]
 pip:
   - click>=8.2
   - faiss-cpu>=1.10
+  - fastapi>=0.115
   - filelock>=3.16
   - fsspec>=2025.3
   - huggingface-hub>=1.0
@@ -36,3 +37,4 @@ pip:
   - torchvision>=0.21
   - tqdm>=4.66
   - transformers>=5
+  - uvicorn>=0.30

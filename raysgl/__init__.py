@@ -52,6 +52,7 @@ __all__ = [
     "load",
     "quarantine",
     "restore",
+    "review",
     "score",
     "search",
     "ui",

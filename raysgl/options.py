@@ -206,6 +206,9 @@ class Options:
     )
     from_run: str | None = _setting(None, location, "evaluate clean", "RUN", "Take λ and μ from this search's knee.")
 
+    against: str | None = _setting(
+        None, location, "clean", "RUN", "Judge DATA, a new batch, by this cleaned dataset, and with its options."
+    )
     names: bool = _setting(
         False, switch, "clean", "", "Also ask an image-text model whether doubtful images show their category's name."
     )

@@ -26,6 +26,7 @@ class Task:
     cost: float = 0  # the largest go first
     gpu: bool = False  # has use for a GPU, and takes the keyword `device`
     torch: bool = False  # runs torch on the CPU too
+    seconds: float = 0  # roughly, on one core
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Plan:
 def make_plan(outcome: Outcome, places: Places) -> Plan:
     """Only images that the run knows are brought back. The rest of the record is left to `restore`."""
     images = outcome.images
-    homes = _CategoryFolders(images, places.data)
+    homes = _CategoryFolders(images[~images["reference"]], places.data)
     wanted = {row.path: row for row in images[images["action"] != Action.KEEP.value].itertuples()}
     plan = Plan(staying=images["path"][images["action"] != Action.REMOVE.value].tolist())
     made = places.made_moves()

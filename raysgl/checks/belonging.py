@@ -113,7 +113,7 @@ def _by_learning(inspection: Inspection) -> Report:
     normalize = inspection.dataset.width >= EMBEDDING_WIDTH if options.normalize is None else options.normalize
     inspection.progress.say(f"Judging: {sum(map(len, members))} images in {len(names)} categories")
     copies, shots = copies_and_shots(inspection)
-    rows = Rows.prepare(inspection.features, members, normalize=normalize, shots=shots)
+    rows = Rows.prepare(inspection.features, members, normalize=normalize, shots=_enough_shots(shots, copies, members))
     verdicts = judge(rows, partial(_on_pool, inspection, rows))
     notes: list[Note] = []
     if options.names:
@@ -135,6 +135,15 @@ def _by_learning(inspection: Inspection) -> Report:
         jury.spread(verdicts.is_misfiled, False),
     )
     return Report(findings, notes, judgement=judgement)
+
+
+def _enough_shots(shots: np.ndarray, copies: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
+    """In a category of very few shots, look-alikes are all that an image can be compared with."""
+    shots = shots.copy()
+    for positions in members:
+        if len(np.unique(shots[positions])) < MIN_IMAGES:
+            shots[positions] = len(shots) + copies[positions]
+    return shots
 
 
 def _with_filings(verdicts: Verdicts, pictures: np.ndarray) -> Verdicts:

@@ -23,7 +23,10 @@ EVIDENCE = "evidence.zip"
 
 @dataclass
 class Evidence:
-    """`images` has the columns of `Inspection.images`, then `score`, `best`, `unjudged` and `readable`.
+    """`images` has the columns of `Inspection.images`, and those that `gather` adds.
+
+    An image is new if the run's last command on other images did not have it. A reference is an image of the run that
+    this one was judged against, and is only there to be related to.
 
     `findings` has those of `Findings.table`.
     """
@@ -48,6 +51,8 @@ def gather(inspection: Inspection, categories: list[str], checks: Sequence[type[
         best=pd.Series([*judgement.best, *[""] * unreadable], dtype=str),
         unjudged=images["category"].map(defaultdict(str, judgement.unjudged)).astype(str),
         readable=images.index < len(inspection.readable),
+        new=False,
+        reference=False,
     )
     tables = [findings.table() for report in reports for findings in report.findings]
     return Evidence(

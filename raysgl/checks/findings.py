@@ -32,9 +32,10 @@ class Findings:
     partial: np.ndarray | bool = False  # a copy that shows less than the other image, and so cannot stand in for it
 
     def table(self) -> pd.DataFrame:
+        """`unlearned` keeps the score, which the user's decisions may later move."""
         table = pd.DataFrame({"image": np.asarray(self.images, dtype=np.int64)})
         table = table.assign(kind=self.kind.name, score=self.score, related=self.related, other=self.other)
-        table = table.assign(detail=self.detail, partial=self.partial)
+        table = table.assign(detail=self.detail, partial=self.partial, unlearned=table["score"].astype(float))
         return table.astype({"kind": str, "score": float, "related": str, "other": int, "detail": str, "partial": bool})
 
 

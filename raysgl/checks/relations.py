@@ -86,18 +86,22 @@ class _Finder:
         for part in blocks(np.array(sorted(matches), dtype=int), FILE_TASK):
             keys = list(map(tuple, part.tolist()))
             locations = [self.inspection.locations(side) for side in part.T]
-            tasks.append(
-                Task(keys, compare_files, (list(zip(*locations, (matches[key].warp for key in keys), strict=True)),))
-            )
+            files = list(zip(*locations, (matches[key].warp for key in keys), strict=True))
+            tasks.append(Task(keys, compare_files, (files,), seconds=0.02 * len(keys)))
         for keys, outcome in self.inspection.pool.map(tasks):
             self.relations.update(zip(keys, result(outcome, "Comparing pictures"), strict=True))
 
     def _matches(self, pairs: np.ndarray) -> dict[Pair, Match]:
         tasks = [
-            Task(part, match_sketches, tuple(Shared(partial(self._sketches, side)) for side in part.T))
+            Task(
+                part,
+                match_sketches,
+                tuple(Shared(partial(self._sketches, side)) for side in part.T),
+                seconds=0.0005 * len(part),
+            )
             for part in blocks(pairs, SKETCH_TASK)
         ]
-        matches = {}
+        matches: dict[Pair, Match] = {}
         with self.inspection.progress.bar("Copies", len(pairs) * (len(pairs) > SKETCH_TASK), "pairs") as advance:
             for part, outcome in self.inspection.pool.map(tasks):
                 found = zip(part.tolist(), result(outcome, "Matching pictures"), strict=True)

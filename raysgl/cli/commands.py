@@ -115,6 +115,15 @@ def export_model(run: str, **options: Any) -> None:
     click.echo(f"Wrote {library.export_model(run, **options)}")
 
 
+@raysgl.command()
+@_run
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="The port, on 127.0.0.1. Default: a free one.")
+def review(run: str, port: int) -> None:
+    """Review a clean run's findings in the browser."""
+    with contextlib.suppress(KeyboardInterrupt):
+        library.review(run, port=port)
+
+
 def _choosing(function: Command) -> Command:
     """What `export` and `quarantine` take away, besides the flagged images."""
     options = [

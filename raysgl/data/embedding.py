@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from raysgl.data import measures
-from raysgl.data.backbones import PIXELS, Backbone
+from raysgl.data.backbones import PIXELS, Backbone, short_name
 from raysgl.data.cache import CacheEntry, Embedded, FeatureCache, open_cache
 from raysgl.data.dataset import BrokenImage, Dataset, allocate
 from raysgl.data.encoder import Setback, embed_files, measure_files
@@ -88,7 +88,9 @@ class _Embedding:
         tasks = []
         for batch in _batches(rows, size):
             locations = [self._locations[row] for row in batch]
-            tasks.append(Task(batch, embed_files, (backbone, locations), gpu=True, torch=backbone.name != PIXELS))
+            is_network = backbone.name != PIXELS
+            seconds = len(batch) * _seconds_an_image(backbone)
+            tasks.append(Task(batch, embed_files, (backbone, locations), gpu=True, torch=is_network, seconds=seconds))
         with progress.bar("Embedding", len(rows), "images") as advance:
             for batch, outcome in pool.map(tasks):
                 fresh = {}
@@ -149,3 +151,8 @@ class _Embedding:
 
 def _batches(rows: list[int], size: int) -> list[list[int]]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def _seconds_an_image(backbone: Backbone) -> float:
+    """Roughly, on one core."""
+    return {PIXELS: 0.004, "resnet18": 0.04}.get(short_name(backbone), 0.15)

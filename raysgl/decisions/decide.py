@@ -138,6 +138,7 @@ class _Decider:
             spare = copies[can_stand_in.to_numpy() & ~copies["leaves"]]
             self._remove_copies(spare["position"].to_numpy(), spare["survivor"].to_numpy())
         self._refile_each_picture_once(members)
+        copies = copies[~copies["reference"]]
         findings = copies[["score", "partial"]].assign(image=copies["position"], other=copies["survivor"])
         findings = findings.assign(kind=COPY.name, related="", detail="")
         self.raised = pd.concat([self.raised[~is_copy], findings], ignore_index=True)
@@ -162,7 +163,7 @@ class _Decider:
         self._remove_copies(second.to_numpy(), first[second].to_numpy())
 
     def _remove_copies(self, copies: np.ndarray, keepers: np.ndarray) -> None:
-        undecided = ~self.decided[copies]
+        undecided = ~self.decided[copies] & ~self.images["reference"].to_numpy()[copies]
         self.action[copies[undecided]] = Action.REMOVE.value
         self.why[copies[undecided]] = COPY.reason
         self.keeper[copies[undecided]] = keepers[undecided]

@@ -41,7 +41,7 @@ class Decided:
         decided_contents = {decision.content for decision in self.by_image.values()}
         log = list(self.unmatched)
         waiting = {decision.subject for decision in log}
-        for image in _listed(images[images["content"].isin(decided_contents)]):
+        for image in _listed(images[images["content"].isin(decided_contents) & ~images["reference"]]):
             undecided = Decision(image.path, image.category, Choice.NONE, content=image.content)
             if undecided.subject not in waiting:
                 log.append(self.by_image.get(image.position, undecided))
@@ -81,7 +81,7 @@ def _indexes(
     has_path = images["path"].isin({decision.path for decision in decisions})
     has_content = images["content"].isin({decision.content for decision in decisions})
     by_path, by_content = defaultdict(list), defaultdict(list)
-    for image in _listed(images[has_path | has_content]):
+    for image in _listed(images[(has_path | has_content) & ~images["reference"]]):
         by_path[image.path].append(image)
         by_content[image.content].append(image)
     return by_path, by_content

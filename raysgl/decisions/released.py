@@ -30,6 +30,8 @@ def evidence_of_format_1(run: RunFolder, summary: Mapping[str, Any]) -> Evidence
         best="",
         unjudged=scores["reason"].where(scores["reason"].str.startswith("not judged"), ""),
         readable=True,
+        new=False,
+        reference=False,
     )
     table = pd.concat([part.table() for part in findings], ignore_index=True)
     categories = sorted(scores["category"].unique())

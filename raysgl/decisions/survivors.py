@@ -30,6 +30,7 @@ def by_preference(members: pd.DataFrame, disk: Disk) -> np.ndarray:
         members.index.isin(disk.missing),
         members["leaves"],
         members["partial"],
+        ~members["reference"],
         members.index.isin(disk.links),
         members["flagged"],
         members["split"] != TEST,

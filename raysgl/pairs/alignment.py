@@ -44,7 +44,7 @@ def match_sketches(first: np.ndarray, second: np.ndarray) -> list[Match | None]:
     parts = list(zip(blocks(first, 16), blocks(second, 16), strict=True))  # few enough for the processor's cache
     forward = [match for one, other in parts for match in _coarse(one, other)]
     backward = [match for one, other in parts for match in _coarse(other, one)]
-    matches = []
+    matches: list[Match | None] = []
     for one, other, there, back in zip(first, second, forward, backward, strict=True):
         if max(there.likeness, back.likeness) < PROMISING:
             matches.append(None)

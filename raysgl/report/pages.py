@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping
+from importlib import resources
 from typing import Any
 
 import jinja2
@@ -25,6 +26,18 @@ def html_table(table: pd.DataFrame) -> str:
     shown = table.head(MOST_ROWS).dropna(axis="columns", how="all")
     shown = shown.rename(columns=lambda name: name.replace("_", " "))
     return shown.to_html(index=False, border=0, na_rep="", float_format="{:.4f}".format, escape=True)
+
+
+def review_page(name: str, data: Mapping[str, Any] | None) -> bytes:
+    """Without `data`, the page asks its server. Its modules are inlined through an import map, so none is built."""
+    modules = {
+        file.name.removesuffix(".js"): "data:text/javascript;base64," + base64.b64encode(file.read_bytes()).decode()
+        for file in sorted(
+            resources.files("raysgl.report").joinpath("assets/review").iterdir(), key=lambda file: file.name
+        )
+        if file.name.endswith(".js")
+    }
+    return render("review/page.html", name=name, data=data, import_map={"imports": modules})
 
 
 def search_page(summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], plots: Mapping[str, bytes]) -> bytes:

@@ -1,21 +1,33 @@
 """The pool that a command works with: Ray actors or threads, started when first needed."""
 
+import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
+
+from joblib import cpu_count
 
 from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.runtime.diagnostics import Diagnostics
 from raysgl.work import Failure, Task, WorkerReport
 
+RAY_SECONDS = 20  # about what starting Ray and its actors takes
+
 
 class LazyPool:
-    """Starts the real pool at the first work, so that a mistake or a finished run never waits for Ray."""
+    """Starts the real pool at the first work, so that a mistake or a finished run never waits for Ray.
 
-    def __init__(self, options: Options, progress: Progress, diagnostics: Diagnostics, stack: ExitStack) -> None:
+    If `impatient`, work that threads would finish before an embedded Ray is up goes to threads.
+    """
+
+    def __init__(
+        self, options: Options, progress: Progress, diagnostics: Diagnostics, stack: ExitStack, *, impatient: bool
+    ) -> None:
         self._options, self._progress, self._diagnostics, self._stack = options, progress, diagnostics, stack
+        self._impatient = impatient and not _is_ray_asked_for(options)
         self._pool: Any = None
         self._seconds_connecting = 0.0
 
@@ -26,20 +38,24 @@ class LazyPool:
     def map(self, tasks: list[Task], *, last: bool = False) -> Iterator[tuple[Any, Any]]:
         if not tasks:
             return
-        for key, outcome in self._started().map(tasks, last=last):
+        is_quick = self._may_wait() and sum(task.seconds for task in tasks) / cpu_count() < RAY_SECONDS
+        for key, outcome in (self._start_threads() if is_quick else self._started()).map(tasks, last=last):
             for part in outcome if isinstance(outcome, list) else [outcome]:
                 if isinstance(part, Failure):
                     self._diagnostics.record(f"The task {str(key)[:200]}", part.traceback or part.message)
             yield key, outcome
 
     def gpu_workers(self) -> int:
-        return self._started().gpu_workers()
+        return (self._start_threads() if self._may_wait() else self._started()).gpu_workers()
 
     def workers(self) -> list[WorkerReport]:
         return self._pool.workers() if self._pool else []
 
     def close(self) -> None:
         self._stack.close()
+
+    def _may_wait(self) -> bool:
+        return self._impatient and self._pool is None
 
     def _started(self) -> Any:
         if self._pool is None:
@@ -64,10 +80,18 @@ class LazyPool:
         return pool
 
 
+def _is_ray_asked_for(options: Options) -> bool:
+    is_running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    is_named = options.address or os.environ.get("RAY_ADDRESS")
+    return bool(is_running or is_named or options.workers is not None or options.gpus)
+
+
 @contextmanager
-def open_pool(options: Options, progress: Progress, run: str | None = None) -> Iterator[LazyPool]:
+def open_pool(
+    options: Options, progress: Progress, run: str | None = None, *, impatient: bool = False
+) -> Iterator[LazyPool]:
     """After a failure, its details are kept in `run`."""
     diagnostics = Diagnostics(run, progress)
     with ExitStack() as stack:
         stack.callback(diagnostics.announce)
-        yield LazyPool(options, progress, diagnostics, stack)
+        yield LazyPool(options, progress, diagnostics, stack, impatient=impatient)

@@ -27,7 +27,7 @@ class RunFolder:
         self.location = files.absolute(location)
         self._fs, self._root = files.filesystem(self.location)
         self._real = None if files.is_url(self.location) else os.path.realpath(self.location)
-        self._earlier: set[str] = set()
+        self._earlier: set[str] | None = None  # what earlier commands left, once this one has begun
         self._may_replace = False
 
     def __str__(self) -> str:
@@ -60,7 +60,7 @@ class RunFolder:
                 f"{self} is not a raysgl run, but holds {outputs[0]}. Choose another --out, or add --overwrite."
             )
         self._remove([name for name in names if name.endswith(files.PARTIAL)])
-        self._may_replace = overwrite
+        self._may_replace, self._earlier = overwrite, set()
         if overwrite or not started:
             self._remove(outputs)
             self.marker = Marker(replaces=[*self.marker.replaces[-4:], self.marker.id] if started else [])
@@ -89,7 +89,7 @@ class RunFolder:
 
     def had(self, name: str) -> bool:
         """Whether an earlier command left this file."""
-        return name in self._earlier
+        return self.exists(name) if self._earlier is None else name in self._earlier
 
     def recall(self, kind: str, key: str) -> Any:
         """A finished piece of work, or None."""
@@ -104,7 +104,7 @@ class RunFolder:
 
     def discard(self, name: str) -> None:
         """Remove an earlier command's output."""
-        if self.had(name):
+        if self._earlier and name in self._earlier:
             self._remove([name])
             self._earlier.remove(name)
 

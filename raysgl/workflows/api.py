@@ -218,6 +218,18 @@ def restore(run: Location) -> "pd.DataFrame":
         return _workflow("quarantine").restore(_expanded(run))
 
 
+def review(run: Location, *, port: int = 0) -> None:
+    """Serve the review page on loopback, until interrupted. Decisions are saved to the run's decisions.csv.
+
+    run: the folder of a finished `clean`.
+    port: the port, on 127.0.0.1. The default is a free one.
+
+    >>> raysgl.review("runs/photos")
+    """
+    with warnings.catch_warnings():
+        importlib.import_module("raysgl.serving.server").serve(_expanded(run), port)
+
+
 def ui(*, tracking_uri: str | None = None, port: int = 5000, method: str | None = None) -> None:
     """Serve the MLflow UI on loopback, until interrupted.
 
@@ -277,9 +289,14 @@ def _source(data: Data, category: Any, given: dict[str, Any]) -> Any:
 
 
 def _stored(command: str, out: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
-    if out is None or command in ("score", "embed") or name(given.get("overwrite")) in YES:
-        return {}
-    stored = _workflow("stored").inherited_options(out, command)
+    stored = {}
+    if command == "clean" and "against" in given:
+        inherited = _workflow("stored").inherited_options(_expanded(given["against"]), command)
+        stored = {
+            key: value for key, value in inherited.items() if key not in ("categories", "run_name", "contamination")
+        }
+    if out is not None and command not in ("score", "embed") and name(given.get("overwrite")) not in YES:
+        stored = _merged(stored, _workflow("stored").inherited_options(out, command))
     implied = [*PRESETS.get(name(given.get("preset")), {}), *["names"] * ("prompt" in given)]
     return {key: value for key, value in stored.items() if key not in implied}
 

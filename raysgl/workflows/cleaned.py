@@ -11,7 +11,9 @@ from raysgl.actions.places import Places, look_at_disk, related_images
 from raysgl.actions.record import Record, record_of_run
 from raysgl.checks.evidence import EVIDENCE, Evidence, read_evidence, write_evidence
 from raysgl.checks.registry import known_kinds
+from raysgl.data.cache import cache_folder
 from raysgl.data.dataset import join
+from raysgl.data.sources import open_data
 from raysgl.decisions import released, tables
 from raysgl.decisions.decide import Action, Outcome, decide
 from raysgl.decisions.log import Decision, read_decisions, read_log, write_log
@@ -25,7 +27,7 @@ from raysgl.progress import Progress
 from raysgl.storage.files import is_url
 from raysgl.storage.lock import locked
 from raysgl.storage.origin import Origin
-from raysgl.storage.run import DECISIONS, RunFolder
+from raysgl.storage.run import DECISIONS, MARKER, RunFolder
 from raysgl.workflows.stored import origin_of
 
 
@@ -62,6 +64,20 @@ class CleanedRun:
             return lambda path: moved.get(path) or join(root, path)
         elsewhere = self.origin.seen_from(self.run.location).root if self.origin else None
         return lambda path: join(elsewhere, path)
+
+    def files(self, data: str | None = None) -> tuple[Callable[[str], str], str | None]:
+        """How to find the images, and DATA's root. A run stores no password, so such a DATA is listed again."""
+        origin = self.origin.seen_from(self.run.location) if self.origin else None
+        if data is None:
+            if origin is None:
+                raise RaysglError(f"{self.run} was made from features without image files. Use its kept.npz.")
+            if "***" in origin.source + origin.root:
+                raise RaysglError("DATA's address has a password, which the run does not store. Give it with --data.")
+            if not self.evidence.images["path"].str.contains("***", regex=False).any():
+                return self.locator(), origin.root
+            data = origin.source
+        dataset = open_data(data, cache_folder(None), need_categories=False)
+        return dataset.locate, dataset.root
 
     def policy(self, *, refile: bool = False, duplicates: bool = False, kinds: Any = None) -> Policy:
         """The run's threshold, what has been applied to DATA, and these."""
@@ -112,6 +128,12 @@ def stored_decisions(run: RunFolder) -> list[Decision]:
     is_format_1 = run.exists("scores.csv") and not run.exists(EVIDENCE)
     earlier = released.decisions_of_format_1(run) if is_format_1 else []
     return list({decision.subject: decision for decision in [*earlier, *read_log(run)]}.values())
+
+
+def keep_format_1_decisions(run: RunFolder) -> None:
+    """They are only in scores.csv, which the next command replaces."""
+    if run.exists(MARKER) and (decisions := stored_decisions(run)) != read_log(run):
+        write_log(run, decisions)
 
 
 def match_all(stored: Sequence[Decision], given: Sequence[Decision], evidence: Evidence, progress: Progress) -> Decided:

@@ -2,20 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from raysgl.actions.export import export_images
-from raysgl.data.cache import cache_folder
-from raysgl.data.sources import open_data
 from raysgl.decisions.decide import Action, decide
 from raysgl.errors import RaysglError
 from raysgl.progress import Progress
 from raysgl.storage.files import is_url
-from raysgl.workflows.cleaned import CleanedRun, disk_of, open_cleaned, warn_of_emptied
+from raysgl.workflows.cleaned import disk_of, open_cleaned, warn_of_emptied
 from raysgl.workflows.results import ExportResult
 
 # Hugging Face's `imagefolder` takes these words, in any name, for splits.
@@ -38,7 +35,7 @@ def export(
 ) -> ExportResult:
     progress = Progress(quiet=quiet)
     with open_cleaned(run, progress, writing=False) as cleaned:
-        locate, root = _files_of(cleaned, data)
+        locate, root = cleaned.files(data)
         target = _checked_target(to, root if cleaned.summary["data"]["is_folder"] else None)
         policy = cleaned.policy(refile=refile, duplicates=duplicates, kinds=kinds)
         has_hashes = cleaned.summary["backbone"] is not None  # else `content` is the hash of a vector
@@ -58,25 +55,11 @@ def export(
     summary = {
         "command": "export",
         "images": len(exported.table),
-        "removed": len(outcome.images) - len(images),
+        "removed": int((~outcome.images["reference"]).sum()) - len(images),
         "refiled": len(outcome.with_action(Action.REFILE)),
         "skipped": len(skipped),
     }
     return ExportResult(out=str(target), summary=summary, skipped=skipped, metadata=exported.table)
-
-
-def _files_of(cleaned: CleanedRun, data: str | None) -> tuple[Callable[[str], str], str | None]:
-    """How to find the images, and DATA's root."""
-    origin = cleaned.origin and cleaned.origin.seen_from(cleaned.run.location)
-    if data is None and origin is None:
-        raise RaysglError(f"{cleaned.run} was made from features without image files. Use its kept.npz.")
-    if data is None and origin and "***" in origin.source + origin.root:
-        raise RaysglError("DATA's address has a password, which the run does not store. Give the address with --data.")
-    has_hidden_secrets = cleaned.evidence.images["path"].str.contains("***", regex=False).any()
-    if origin and data is None and not has_hidden_secrets:
-        return cleaned.locator(), origin.root
-    dataset = open_data(data or (origin.source if origin else ""), cache_folder(None), need_categories=False)
-    return dataset.locate, dataset.root
 
 
 def _checked_target(to: str, data: str | None) -> Path:

@@ -89,6 +89,7 @@ class EvaluateOptions(_Testing, _Penalty, total=False):
 class CleanOptions(_Training, _Penalty, total=False):
     threshold: float | None
     contamination: float | None
+    against: Location | None
     names: bool | None
     prompt: str | None
     names_model: Location | None

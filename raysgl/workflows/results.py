@@ -1,6 +1,7 @@
 """What the commands return."""
 
 import html
+import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,7 +99,7 @@ class ScoreResult(Result):
         if unjudged := self.scores["probability"].isna().sum():
             lines.append(f"{unjudged} could not be judged; the column `reason` says why.")
         if self.summary["command"] == "clean":
-            return [*lines, f"Report: {self.out}/report.html"]
+            return [*lines, f"Report: {self.out}/report.html", f"Next: raysgl review {shlex.quote(str(self.out))}"]
         return lines + [f"Scores: {self.out}"] * bool(self.out)
 
 

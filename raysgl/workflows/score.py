@@ -33,7 +33,7 @@ def score(run: str, source: Source, out: str | None, options: Options) -> ScoreR
             raise RaysglError("--out would overwrite DATA. Give it another name.")
     dataset = features.list_data(source, options, progress, need_categories=False).only(options.categories)
     backbone = _matching_backbone(models, dataset, options)
-    with open_pool(options, progress) as pool:
+    with open_pool(options, progress, impatient=True) as pool:
         dataset = features.with_features(dataset, backbone, options, pool, progress)
         inspection = Inspection(dataset, pool, options, progress, models=models)
         evidence = gather(inspection, sorted({*models, *dataset.category_names()}))

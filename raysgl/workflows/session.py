@@ -145,7 +145,7 @@ def open_session(command: str, dataset: Dataset, out: str, options: Options, pro
         _begin(run, command, dataset, backbone or dataset.backbone, options, may_update=may_update)
         with (
             Tracker(uri, options.experiment, run.marker.id, progress) as tracker,
-            open_pool(options, progress, run.location) as pool,
+            open_pool(options, progress, run.location, impatient=command == "clean") as pool,
         ):
             session = Session(command, options, run, pool, tracker, progress, backbone, dataset, may_update)
             session.shared_params = _parameters(command, dataset, backbone or dataset.backbone, run, options)

@@ -7,7 +7,7 @@ from typing import Any
 
 from raysgl.errors import RaysglError, redact
 from raysgl.options import Options, options_of, public_name
-from raysgl.storage.files import is_url
+from raysgl.storage.files import absolute, is_url
 from raysgl.storage.origin import Origin, same_place
 from raysgl.storage.run import MARKER, QUARANTINE, SUMMARY, RunFolder
 
@@ -36,7 +36,8 @@ def inherited_options(out: str, command: str) -> dict[str, Any]:
 
 def options_to_store(options: Options, command: str, backbone: str | None) -> dict[str, Any]:
     cache_dir = options.cache_dir and os.path.abspath(options.cache_dir)
-    return options.record(command) | {"backbone": backbone, "cache_dir": cache_dir}
+    others = {key: redact(absolute(place)) for key in ("against", "negatives") if (place := getattr(options, key))}
+    return options.record(command) | others | {"backbone": backbone, "cache_dir": cache_dir}
 
 
 def _options_of_format_1(run: RunFolder) -> dict[str, Any]:

@@ -1,0 +1,56 @@
+"""Small pictures for the page. A run keeps those that it has made, by their files' content."""
+
+import contextlib
+import io
+import zipfile
+from collections.abc import Mapping, Sequence
+
+from raysgl.data import images
+from raysgl.progress import Progress
+from raysgl.storage.run import RunFolder
+from raysgl.work import Failure, Pool, Task
+
+SIDE = 256
+ARCHIVE = "thumbnails.zip"
+_TASK = 64
+
+
+def thumbnail(location: str, side: int) -> bytes:
+    """A JPEG of the picture as the backbone saw it. A file that cannot be read gives no bytes."""
+    try:
+        image, _ = images.decode(images.read_file(location), side * 2 // 3)
+    except Exception:  # each storage service raises its own kinds
+        return b""
+    image.thumbnail((side, side))
+    image.info.clear()
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=72 if side <= SIDE < 4 * max(image.size) else 92)
+    return file.getvalue()
+
+
+def make_thumbnails(locations: Sequence[str]) -> list[bytes]:
+    """A worker's task."""
+    return [thumbnail(location, SIDE) for location in locations]
+
+
+def gather_thumbnails(wanted: Mapping[str, str], pool: Pool, run: RunFolder, progress: Progress) -> dict[str, bytes]:
+    """`wanted` has each content's location."""
+    made = {}
+    if run.had(ARCHIVE):
+        with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(run.read(ARCHIVE))) as archive:
+            made = {content: archive.read(content) for content in archive.namelist() if content in wanted}
+    missing = [content for content in wanted if not made.get(content)]
+    parts = [missing[start : start + _TASK] for start in range(0, len(missing), _TASK)]
+    tasks = [
+        Task(part, make_thumbnails, ([wanted[content] for content in part],), seconds=0.01 * len(part))
+        for part in parts
+    ]
+    with progress.bar("Thumbnails", len(missing), "images") as advance:
+        for part, outcome in pool.map(tasks):
+            made |= {} if isinstance(outcome, Failure) else dict(zip(part, outcome, strict=True))
+            advance(len(part))
+    if missing:
+        with run.writing(ARCHIVE) as file, zipfile.ZipFile(file, "w") as archive:
+            for content, data in sorted(made.items()):
+                archive.writestr(content, data)
+    return made

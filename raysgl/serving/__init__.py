@@ -1,0 +1,1 @@
+"""`raysgl review`: the page's server."""

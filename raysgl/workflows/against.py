@@ -1,0 +1,94 @@
+"""`clean --against RUN`: a new batch is checked together with the images that a cleaned dataset keeps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from raysgl.checks.copies import COPY, LEAK, LOOK_ALIKE
+from raysgl.checks.evidence import Evidence
+from raysgl.checks.findings import NO_IMAGE
+from raysgl.data import backbones
+from raysgl.data.backbones import Backbone
+from raysgl.data.dataset import Dataset, allocate
+from raysgl.decisions.decide import Action
+from raysgl.errors import RaysglError, redact
+from raysgl.numerics import blocks
+from raysgl.progress import Progress
+from raysgl.storage.matrix import FEATURES, MEASURES, read_matrix
+from raysgl.storage.run import RunFolder
+from raysgl.workflows.cleaned import open_cleaned
+
+
+@dataclass(frozen=True)
+class Reference:
+    run: RunFolder
+    dataset: Dataset  # its paths are locations
+
+
+def read_reference(location: str, progress: Progress) -> Reference:
+    with open_cleaned(location, progress, writing=False) as cleaned:
+        images = cleaned.outcome(cleaned.decided(), cleaned.policy()).images
+        images = images[images["readable"]]
+        features, measures = (read_matrix(cleaned.run, name, len(images)) for name in (FEATURES, MEASURES))
+        if features is None:
+            raise RaysglError(f"{cleaned.run} does not hold its features. Run `raysgl clean` on its DATA once more.")
+        kept = images[images["action"] != Action.REMOVE.value]
+        paths = [redact(place) for place in map(cleaned.locator(), kept["path"].tolist())]
+        table = kept[["split", "content", "size", "pixels"]].assign(path=paths, category=kept["destination"])
+        backbone = Backbone.from_json(cleaned.summary["backbone"])
+        return Reference(
+            cleaned.run, Dataset(table, "reference", features=features, signatures=measures, backbone=backbone)
+        )
+
+
+def joined(batch: Dataset, reference: Dataset) -> Dataset:
+    """The reference's images first, so that of two alike, the new one is the copy."""
+    if batch.backbone and reference.backbone:
+        backbones.check_same(reference.backbone, batch.backbone)
+    if batch.width != reference.width:
+        raise RaysglError(f"DATA has {batch.width} features a row, and the run of --against has {reference.width}.")
+    parts = (reference, batch)
+    features = _stacked([(part.features, part.table.index.to_numpy()) for part in parts], np.float32)
+    widths = {None if part.signatures is None else part.signatures.shape[1] for part in parts}
+    signatures = (
+        None
+        if None in widths or len(widths) > 1
+        else _stacked([(part.signatures, part.table.index.to_numpy()) for part in parts], np.uint8)
+    )
+    table = pd.concat(
+        [part.table.reindex(columns=reference.table.columns, fill_value=0) for part in parts], ignore_index=True
+    )
+    return replace(batch, table=table, features=features, signatures=signatures)
+
+
+def _stacked(parts: list, dtype: type) -> np.ndarray:
+    stacked, start = allocate(sum(len(rows) for _, rows in parts), parts[0][0].shape[1], dtype), 0
+    for matrix, rows in parts:
+        for block in blocks(rows, 8192):
+            stacked[start : start + len(block)] = matrix[block]
+            start += len(block)
+    return stacked
+
+
+def about_the_batch(evidence: Evidence, references: int) -> Evidence:
+    """Only the batch's images keep findings. The references that those name follow them."""
+    findings = evidence.findings
+    is_of_reference = findings["image"] < references
+    # What a new image does to an old one is said of the new one.
+    turned = findings[
+        is_of_reference & (findings["other"] >= references) & findings["kind"].isin([LEAK.name, LOOK_ALIKE.name])
+    ]
+    turned = turned.assign(image=turned["other"], other=turned["image"])
+    is_copy_of_new = is_of_reference & (findings["kind"] == COPY.name) & (findings["other"] >= references)
+    findings = pd.concat([findings[~is_of_reference | is_copy_of_new], turned]).drop_duplicates(["image", "kind"])
+
+    named = np.setdiff1d(findings[["image", "other"]], [NO_IMAGE, *range(references, len(evidence.images))])
+    order = np.concatenate([np.arange(references, len(evidence.images)), named])
+    position = np.full(len(evidence.images) + 1, NO_IMAGE)
+    position[order] = np.arange(len(order))
+    images = evidence.images.iloc[order].reset_index(drop=True).assign(reference=order < references)
+    images["readable"] &= ~images["reference"]
+    findings = findings.assign(image=position[findings["image"]], other=position[findings["other"]])
+    notes = [note for note in evidence.notes if note.kind in ("not-checked", "unused-names")]
+    return replace(evidence, images=images, findings=findings.reset_index(drop=True), notes=notes, shares={})

@@ -1,0 +1,75 @@
+"""The evidence of a `clean`: what its RUN has stored if that still holds, and else the checks' own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from raysgl.checks.base import Inspection
+from raysgl.checks.evidence import EVIDENCE, Evidence, gather, read_evidence
+from raysgl.data.dataset import Dataset
+from raysgl.numerics import blocks
+from raysgl.sampling import digest
+from raysgl.storage.matrix import FEATURES, MEASURES, write_matrix
+from raysgl.storage.run import SUMMARY, RunFolder
+from raysgl.workflows.against import Reference, about_the_batch, joined
+from raysgl.workflows.cleaned import stored_evidence
+from raysgl.workflows.session import Session
+
+
+def is_unchanged_format_1(run: RunFolder, dataset: Dataset) -> bool:
+    """Format 1 did not record what its findings and models rest on. They hold if the images are the same."""
+    if not run.had(SUMMARY) or run.summary()["format"] > 1:
+        return False
+    images = stored_evidence(run, run.summary()).images
+    return all(images[key].tolist() == dataset.table[key].tolist() for key in ("path", "category", "content"))
+
+
+def evidence_for(
+    session: Session, dataset: Dataset, categories: list[str], reference: Reference | None, is_released: bool
+) -> Evidence:
+    run, basis = session.run, _basis(session, dataset, reference)
+    stored = (
+        read_evidence(run) if run.had(EVIDENCE) else stored_evidence(run, run.summary()) if run.had(SUMMARY) else None
+    )
+    if stored and (is_released or stored.basis == basis) and not stored.failures:
+        if is_released or not run.had(FEATURES):
+            _write_rows(run, dataset)
+        stored.images.loc[: len(dataset.table) - 1, "split"] = dataset.table["split"].to_numpy()  # format 1 had no val
+        return replace(stored, basis=basis, categories=stored.categories if reference else categories)
+    evidence = _checked(session, dataset, categories, reference)
+    if stored:
+        evidence.images["new"] = (
+            ~evidence.images["content"].isin(stored.images["content"]) & ~evidence.images["reference"]
+        )
+    _write_rows(run, dataset)
+    return replace(evidence, basis=basis)
+
+
+def _basis(session: Session, dataset: Dataset, reference: Reference | None) -> str:
+    options = session.options
+    broken = [(image.path, image.content) for image in dataset.broken]
+    naming = [options.prompt, options.names_model] if options.names else None
+    against = reference.dataset.fingerprint() if reference else None
+    return digest(session.fingerprint, session.features_fingerprint, broken, naming, against)
+
+
+def _checked(session: Session, dataset: Dataset, categories: list[str], reference: Reference | None) -> Evidence:
+    inspection = Inspection(dataset, session.pool, session.options, session.progress, session.run, earlier=session.run)
+    if reference is None:
+        return gather(inspection, categories)
+    inspection = replace(inspection, dataset=joined(dataset, reference.dataset), run=None, earlier=reference.run)
+    evidence = gather(inspection, sorted({*categories, *reference.dataset.category_names()}))
+    return about_the_batch(evidence, len(reference.dataset.table))
+
+
+def _write_rows(run: RunFolder, dataset: Dataset) -> None:
+    """For the review to learn with, and for other batches to be judged against."""
+    rows = dataset.table.index.to_numpy()
+    fits_half = all(np.abs(chunk).max() < 6e4 and np.abs(chunk).mean() > 1e-3 for chunk in dataset.chunks())
+    write_matrix(run, FEATURES, dataset.chunks(), (len(rows), dataset.width), "<f2" if fits_half else "<f4")
+    if (signatures := dataset.signatures) is None:
+        run.discard(MEASURES)
+    else:
+        write_matrix(
+            run, MEASURES, (signatures[part] for part in blocks(rows)), (len(rows), signatures.shape[1]), "|u1"
+        )

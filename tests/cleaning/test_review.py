@@ -1,0 +1,168 @@
+"""`raysgl review`, with a real server and a real browser."""
+
+import json
+import re
+import subprocess
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import raysgl
+from raysgl.decisions.log import Choice
+from raysgl.report.catalogue import View
+from raysgl.scoring import training
+from raysgl.serving.review import Change, Review
+from tests.helpers import LOCAL, RAYSGL, blobs, contents, decide, picture, save
+
+
+@pytest.fixture
+def server(cleaned):
+    with subprocess.Popen([*RAYSGL, "review", "run"], stdout=subprocess.PIPE, text=True) as process:
+        process.link = re.search(r"http\S+", process.stdout.readline())[0]
+        yield process
+        process.kill()
+
+
+@pytest.fixture
+def open_page(browser, server):
+    context, problems = browser.new_context(viewport={"width": 1300, "height": 900}), []
+
+    def opened(view=""):
+        page = context.new_page()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.goto(server.link + view)
+        page.locator(".card, .tile").first.wait_for()
+        return page
+
+    yield opened
+    context.close()
+    assert not problems
+
+
+def on_disk():
+    rows = pd.read_csv("run/decisions.csv", keep_default_na=False).query("decision != ''")
+    return {row.path: f"{row.decision} {row.to}".strip() for row in rows.itertuples()}
+
+
+def press(page, *keys, decided):
+    for key in keys:
+        page.keyboard.press(key)
+    expect(page.locator("#decided")).to_have_text(f"{decided} decided")
+
+
+def test_one_key_for_each_picture_and_a_kill_loses_nothing(server, open_page):
+    page, other = open_page("#screen=queue"), open_page("#screen=queue")
+    paths = [card.get_attribute("data-path") for card in page.locator(".card").all()]
+    press(page, "x", "k", "k", "x", decided=4)
+    press(page, "u", decided=3)
+    press(page, "r", "Enter", decided=4)
+    expect(other.locator(".card > .verdict")).to_have_count(4)
+    press(page, "Shift+ArrowRight", "Shift+ArrowRight", "k", decided=7)
+    server.kill()
+    assert list(on_disk()) == paths[:7]
+    assert [on_disk()[path] for path in paths[:3]] == ["reject", "keep", "keep"]
+    page.keyboard.press("x")
+    expect(page.locator("#notice")).to_contain_text("nothing can be saved")
+    expect(page.locator(".card > .verdict")).to_have_count(7)
+
+
+def test_from_the_overview_to_the_export(cleaned, open_page):
+    before, page = contents(cleaned[0]), open_page()
+    page.locator(".tile", has_text="misfiled").click()
+    expect(page.locator(".reason")).to_contain_text("It looks like dog.")
+    page.keyboard.press(" ")
+    expect(page.locator(".viewer h3")).to_have_text(["Typical of cat", "Typical of the suggested dog"])
+    page.reload()
+    page.locator(".viewer").wait_for()
+    press(page, "s", "Escape", decided=1)
+    page.go_back()
+    page.locator(".tile", has_text="The same picture").click()
+    expect(page.locator("[data-stays=true] figcaption")).to_have_text("fox/fox0.png")
+    page.get_by_role("button", name="Keep only this").first.click()
+    expect(page.locator("[data-stays=true] figcaption")).to_have_text("fox/copy.jpg")
+
+    page.get_by_role("link", name="Plan and export").click()
+    for button, words in {"Export": "Wrote 73 images", "Apply": "3 moved", "Restore": "3 restored"}.items():
+        page.get_by_role("button", name=button).click()
+        expect(page.locator(".done")).to_contain_text(words)
+    assert Path("cleaned/dog/really-a-dog.png").exists()
+    assert contents(cleaned[0]) == before
+
+
+def test_any_image_can_be_found_and_a_rejection_offers_its_like(open_page):
+    page = open_page("#screen=queue&search=FOX17")
+    press(page, "x", decided=1)
+    page.get_by_role("button", name="most like it").click()
+    expect(page.locator("h1")).to_have_text("Most like that picture")
+    assert page.locator(".card").first.get_attribute("data-path").startswith("fox/")
+    press(page, "a", "k", decided=49)
+
+
+def test_the_server_answers_only_its_own_page(server):
+    base, token = server.link.split("/?")
+
+    def status(path, body=None, **headers):
+        request = urllib.request.Request(
+            base + path, body and json.dumps(body).encode(), headers | {"Content-Type": "application/json"}
+        )
+        try:
+            return urllib.request.urlopen(request).status
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    assert status(f"/image/0?{token}") == status(f"/image/0?{token}", Host="localhost:9") == 200
+    assert status("/") == status("/image/0") == status("/api/overview?token=wrong") == 403
+    assert status(f"/image/0?{token}", Host="other.example") == 403
+    assert status(f"/api/actions/apply?{token}", {"refile": True}, Origin="http://other.example") == 403
+    assert {status(f"/image/{name}?{token}") for name in ("-1", "9999", "..%2F..%2Fphotos")} <= {404, 422}
+    assert status(f"/api/decisions?{token}", {"version": "older", "changes": [{"id": 0, "choice": "reject"}]}) == 409
+
+
+def test_decisions_are_labels():
+    features, names = blobs([80] * 3)
+    style = features[:80].mean(axis=0) + 0.7 * blobs([14], seed=5)[0]
+    data = {"features": np.concatenate([features, style]), "category": [*names, *["c0"] * 14]}
+    before = raysgl.clean(data, out="run", rounds=1, epochs=1, **LOCAL).scores["probability"]
+    review = Review("run")
+    review.change([Change(image, Choice.REJECT) for image in range(240, 245)])
+    assert set(review.queue(View(undecided=True))[:9]) == set(range(245, 254))
+    after = raysgl.clean(data, out="run", **LOCAL).scores["probability"]
+    assert (after[245:] > 3 * before[245:]).all()
+    assert after[:240].max() < 0.5
+
+
+def test_an_update_does_only_what_the_change_needs(cleaned, monkeypatch):
+    data, first = cleaned
+    decide(first, {"dog/junk.png": "keep"})
+    raysgl.clean(data, out="run", decisions="decisions.csv", **LOCAL)
+    save(picture(0, 70), data / "cat/later.png")
+    save(picture(8, 0), data / "fox/later-junk.png")
+    monkeypatch.setattr(training, "fit_model", None)
+    result = raysgl.clean(data, out="run", **LOCAL)
+    assert set(result.outliers["path"]) == {"cat/really-a-dog.png", "fox/later-junk.png"}
+    review = Review("run")
+    assert review.catalogue.images["path"][review.queue(View(new=True))].tolist() == [
+        "fox/later-junk.png",
+        "cat/later.png",
+    ]
+
+
+def test_a_batch_is_judged_against_a_cleaned_dataset(cleaned):
+    batch = {"cat/good": picture(0, 80), "cat/wrong": picture(2, 80), "dog/again": picture(1, 3).resize((96, 96))}
+    for name, image in batch.items():
+        save(image, Path(f"batch/{name}.png"))
+    result = raysgl.clean("batch", against="run", out="second", **LOCAL)
+    assert result.scores["probability"].notna().all()
+    assert result.findings.query("kind != 'blurry'")[["path", "kind", "related"]].to_numpy().tolist() == [
+        ["cat/wrong.png", "misfiled", "fox"],
+        ["dog/again.png", "copy", str(cleaned[0] / "dog/dog3.png")],
+    ]
+    before = contents(cleaned[0])
+    raysgl.quarantine("second", apply=True, refile=True, duplicates=True)
+    assert set(contents(Path("batch"))) == {"cat/good.png", "fox/wrong.png"}
+    assert contents(cleaned[0]) == before
