@@ -149,7 +149,7 @@ def _enough_shots(shots: np.ndarray, copies: np.ndarray, members: list[np.ndarra
 def _with_filings(verdicts: Verdicts, pictures: np.ndarray) -> Verdicts:
     """A picture that is filed under three categories or more is seldom of any: it is a placeholder, or a logo."""
     surplus = (np.bincount(pictures)[pictures] - 2).clip(0)
-    log_odds = verdicts.log_odds + PER_FILING * surplus
+    log_odds = verdicts.log_odds + PER_FILING * surplus**1.5
     is_junk = (surplus > 0) & (pd.Series(log_odds).groupby(pictures).transform("min").to_numpy() >= 0)
     suggestion = np.where(is_junk, NO_CATEGORY, verdicts.suggestion)
     return replace(verdicts, log_odds=log_odds, suggestion=suggestion, is_misfiled=verdicts.is_misfiled & ~is_junk)

@@ -7,7 +7,7 @@ from raysgl.judging.categories import WEAK, smaller_group
 from raysgl.judging.judge import Verdicts
 from raysgl.judging.rows import Rows
 
-MOSTLY_WRONG = 0.3
+MOSTLY_WRONG = 0.25  # flagged; junk in such numbers vouches for itself, so about twice as much may be there
 MOST_NOTES = 10  # of a kind
 
 

@@ -20,6 +20,7 @@ BRIGHT_SHARE = 0.42  # of the gap from its darkest level to white
 BLURRY_SHARE = 0.45  # of its sharpness
 TINY_SHARE = 0.4  # of its side
 ENOUGH_SIDE = 128  # no larger picture is tiny
+SOFT = -3.0  # in a dataset with less sharpness, as of enlarged thumbnails, its differences are rounding
 PALE = 30  # grey levels
 BURNT, USUAL_BURNT = 0.45, 0.15  # a share of white that is too much, unless its category has such pictures
 
@@ -43,6 +44,7 @@ class QualityCheck(Check):
             TINY: _shortfall(side, TINY_SHARE) * (side < ENOUGH_SIDE),
         }
         shortfalls[BLURRY] *= (shortfalls[DARK] <= 0) & (shortfalls[BRIGHT] <= 0)  # they have lost their detail anyway
+        shortfalls[BLURRY] *= np.median(quality.sharpness) > SOFT
         is_blank = images.index.isin(inspection.report_of(BlankCheck).images_of(BLANK))
         poor = {kind: np.flatnonzero((shortfall > 0) & ~is_blank) for kind, shortfall in shortfalls.items()}
         return Report([Findings(kind, poor[kind], (0.5 + shortfalls[kind][poor[kind]] / 2).round(3)) for kind in poor])
@@ -55,6 +57,6 @@ def _shortfall(values: np.ndarray, share: float) -> np.ndarray:
 
 def _too_burnt(quality: Quality, categories: pd.Series) -> np.ndarray:
     """Objects on a white ground are as they are meant to be."""
-    usual = pd.Series(quality.burnt).groupby(categories).transform("quantile", 0.8).to_numpy()
+    usual = pd.Series(quality.burnt).groupby(categories).transform("quantile", 0.85).to_numpy()
     is_pale = quality.darkest > np.median(quality.darkest) + PALE
     return np.where((usual < USUAL_BURNT) & is_pale, (quality.burnt - BURNT) / (1 - BURNT), 0)

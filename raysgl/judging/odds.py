@@ -19,6 +19,7 @@ USUAL_SPREAD, USUAL_CUT = 0.25, 0.7  # of the reach; they only centre the curve'
 MIN_SHARE, MAX_SHARE = 0.02, 0.45  # without a floor, the estimate collapses to zero when junk is rare
 SHRINKAGE = 50  # a category's share leans on the overall share as on this many images
 SURE = 0.7  # a category is suggested from this probability of being right on
+TYPICAL = 0.1  # a reach; or where an image is typical of the other category, and a plain negative of its own
 _LIMIT = 40.0  # of any log odds
 
 
@@ -41,7 +42,8 @@ def suggestion_terms(signals: Signals, log_odds: np.ndarray) -> np.ndarray:
 
 
 def is_suggestion_sure(signals: Signals, log_odds: np.ndarray) -> np.ndarray:
-    return expit(suggestion_terms(signals, log_odds) @ SUGGESTION_CURVE) >= SURE
+    is_plain = (signals.misfiling.odds > 1) & (signals.alternative < TYPICAL) & (signals.neighbours > 1 - TYPICAL)
+    return is_plain | (expit(suggestion_terms(signals, log_odds) @ SUGGESTION_CURVE) >= SURE)
 
 
 def weigh(log_ratio: np.ndarray, misfiled_odds: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ ISOLATED_SHARE = 0.2  # the same for a lone category
 SHRINKAGE = 0.8  # whitening would hide how far an image is from everything
 NEGATIVES = 100
 MIN_WIDTH, MAX_SPREAD = 0.02, 0.55
+MIN_CONTRAST = 0.5  # in reach, between a row's own category and a random other
 
 # Runs a function for each category, on the arguments that a second function makes for it.
 ByCategory = Callable[[Callable[..., Closeness], Callable[[int], tuple[np.ndarray, ...]]], list[Closeness]]
@@ -155,6 +156,7 @@ def _reaches(scores: np.ndarray, categories: np.ndarray, rows: Rows, core: np.nd
     typical = _typical(scores[:, 0], rows, core)
     noise = robust_spread((scores[:, 0] - typical[rows.labels])[core])  # all that there is, if it cannot tell
     reaches = _reach(scores, typical[categories], scores[:, 1], 2 * noise)
+    reaches *= np.clip(np.median(reaches[:, 1] - reaches[:, 0]) / MIN_CONTRAST, 0, 1)  # and then it says nothing
     return reaches * rows.category_count / (rows.category_count - 1)
 
 

@@ -21,6 +21,8 @@ SHIFT = 0.4  # pixels
 LEVELS, CONTRAST = 9.0, 0.3  # a region may differ by this many grey levels, and this share of its own contrast
 TONE, COLOUR = 3.0, 14.0  # the whole picture's mean, and a region's colour, may differ by this many levels
 GRAIN, SHARED_GRAIN = 0.8, 0.15
+PADDED = 0.93  # of the area
+_FINEST = np.outer([1, -2, 1], [1, -2, 1]) / 6  # Immerkær's filter, which keeps white noise and little else
 
 
 class Relation(IntFlag):
@@ -43,9 +45,14 @@ class _Picture:
     size: tuple[int, int]  # of its file
 
     @property
+    def filled(self) -> float:
+        """The share of it that is within its border."""
+        return float(abs(np.linalg.det(self.inner)))
+
+    @property
     def detail(self) -> float:
         """The pixels within its border."""
-        return abs(np.linalg.det(self.inner)) * self.colours.shape[0] * self.colours.shape[1]
+        return self.filled * self.colours.shape[0] * self.colours.shape[1]
 
 
 def compare_files(pairs: Sequence[tuple[str, str, np.ndarray]]) -> list[Relation]:
@@ -95,18 +102,22 @@ def _relation_in_frame(first: _Picture, second: _Picture, warp: np.ndarray) -> R
         return Relation.ALIKE
     for candidate in warps[::-1]:
         laid = overlay(fine, coarse.shape, candidate)
-        if _regions_agree(laid, coarse) and not _has_own_grain(laid, coarse):
+        if _regions_agree(laid, coarse) and not _has_own_grain(laid, coarse, first.size == second.size):
             return Relation.ALIKE | _containment(first, second, candidate)
     return Relation.ALIKE
 
 
 def _containment(first: _Picture, second: _Picture, warp: np.ndarray) -> Relation:
-    relation = Relation.NONE
-    if _lies_within(second, first, warp):
-        relation |= Relation.SECOND_IN_FIRST
-    if _lies_within(first, second, np.linalg.inv(warp)):
-        relation |= Relation.FIRST_IN_SECOND
-    return relation
+    has_second, has_first = _lies_within(second, first, warp), _lies_within(first, second, np.linalg.inv(warp))
+    if has_second and has_first:  # bars add pixels, and must not make a picture the one to keep
+        has_second, has_first = not _is_padded(first, second), not _is_padded(second, first)
+    return Relation(Relation.SECOND_IN_FIRST * has_second | Relation.FIRST_IN_SECOND * has_first)
+
+
+def _is_padded(picture: _Picture, plain: _Picture) -> bool:
+    """Whether it has bars that the other lacks, and no more detail within them."""
+    within, plain_within = (each.filled * each.size[0] * each.size[1] for each in (picture, plain))
+    return picture.filled < PADDED * plain.filled and PADDED * within <= plain_within
 
 
 def _lies_within(part: _Picture, whole: _Picture, warp: np.ndarray) -> bool:
@@ -146,7 +157,7 @@ def _regions_agree(laid: Overlay, second: np.ndarray) -> bool:
     return bool(np.abs(cv2.blur(difference[..., 1:], (15, 15))).max() <= COLOUR)
 
 
-def _has_own_grain(laid: Overlay, second: np.ndarray) -> bool:
+def _has_own_grain(laid: Overlay, second: np.ndarray, is_same_size: bool) -> bool:
     """Where both are smooth, two shots have each their own sensor noise. A copy has the other's, or none."""
     greys = [np.ascontiguousarray(pixels[..., 0]) for pixels in (laid.pixels, second)]
     soft = [cv2.GaussianBlur(grey, (0, 0), 2) for grey in greys]
@@ -154,7 +165,13 @@ def _has_own_grain(laid: Overlay, second: np.ndarray) -> bool:
     smooth = laid.covered & (slope <= np.quantile(slope, 0.4)) & (soft[1] > 5) & (soft[1] < 250)
     if smooth.sum() < 500:
         return False
-    one, other = ((grey - blurred)[smooth] for grey, blurred in zip(greys, soft, strict=True))
+    bands = [[grey - blurred for grey, blurred in zip(greys, soft, strict=True)]]
+    if is_same_size:  # nothing was resampled, so the noise shows between neighbouring pixels, even on a texture
+        bands.append([cv2.filter2D(grey, -1, _FINEST) for grey in greys])
+    return any(_are_unrelated(one[smooth], other[smooth]) for one, other in bands)
+
+
+def _are_unrelated(one: np.ndarray, other: np.ndarray) -> bool:
     return bool(min(one.std(), other.std()) > GRAIN and np.corrcoef(one, other)[0, 1] < SHARED_GRAIN)
 
 
