@@ -134,13 +134,14 @@ def name_cosines(task: DirtyTask) -> np.ndarray:
     from raysgl.data.cache import cache_folder
     from raysgl.data.embedding import embed_dataset
     from raysgl.data.folders import read_folder
+    from raysgl.data.reading import Reading
     from raysgl.data.text import embed_texts
     from raysgl.options import Options
     from raysgl.progress import Progress
     from raysgl.runtime.local import LocalPool
 
     model = names_model(Options())
-    listed = read_folder(str(data_folder() / "real" / task.dataset / "images"))
+    listed = read_folder(str(data_folder() / "real" / task.dataset / "images"), Reading())
     images = embed_dataset(listed, model, cache_folder(None), LocalPool(), Progress())
     rows = pd.Series(images.table.index, images.table["path"])[task.paths].to_numpy()
     asked = [*np.unique(task.filed), *names.CONTROLS]

@@ -27,6 +27,7 @@ from raysgl.data import backbones
 from raysgl.data.cache import cache_folder
 from raysgl.data.embedding import embed_dataset
 from raysgl.data.folders import read_folder
+from raysgl.data.reading import Reading
 from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.runtime.local import LocalPool
@@ -40,7 +41,7 @@ def inspect(folder: Path, backbone: str = BACKBONE) -> tuple[pd.DataFrame, float
     """The findings of the two checks, with paths; and the checks' seconds."""
     quiet = Progress(quiet=True)
     dataset = embed_dataset(
-        read_folder(str(folder)), backbones.resolve(backbone), cache_folder(None), LocalPool(), quiet
+        read_folder(str(folder), Reading()), backbones.resolve(backbone), cache_folder(None), LocalPool(), quiet
     )
     inspection, start = Inspection(dataset, LocalPool(), Options(), quiet), time.perf_counter()
     reports = [inspection.report_of(check) for check in (CopyCheck, QualityCheck)]

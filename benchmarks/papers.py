@@ -46,9 +46,10 @@ def ramp_paper() -> None:
 def departures() -> None:
     rows = {}
     for name, options in DEPARTURES.items():
+        held_out = {"objectives": "held-out"} | options
         means = pd.concat(
             [
-                raysgl.search(path, methods="adae,adae-sgl", generations=5, **IN_PROCESS, **options).means
+                raysgl.search(path, methods="adae,adae-sgl", generations=5, **IN_PROCESS, **held_out).means
                 for path in FILES.values()
             ]
         )

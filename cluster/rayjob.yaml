@@ -1,5 +1,6 @@
 # One search on Kubernetes, with KubeRay 1.6 or later. GPU workers scale from none to eight, and back.
 # It needs the image of cluster/Dockerfile, and a ReadWriteMany claim named raysgl-shared.
+# The MLflow server must have mlflow:5000 in MLFLOW_SERVER_ALLOWED_HOSTS, as mlflow/compose.yaml does.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -24,6 +25,7 @@ spec:
         num-cpus: "0"  # the driver has the head to itself
       template:
         spec:
+          securityContext: &security {fsGroup: 1000}  # the image's user, who must write to the claim
           containers:
             - name: head
               image: &image raysgl:0.1.0
@@ -43,6 +45,7 @@ spec:
         rayStartParams: {}
         template:
           spec:
+            securityContext: *security
             containers:
               - name: worker
                 image: *image

@@ -2,6 +2,8 @@
 #   ray job submit --runtime-env jobs/runtime-env.yaml -- python -m raysgl ...
 working_dir: .
 excludes: [docs, tests, benchmarks]
+config:
+  setup_timeout_seconds: 3600  # torch with CUDA is some gigabytes, and Ray would give up after 600
 pip:
   - click>=8.2
   - faiss-cpu>=1.10
@@ -9,6 +11,7 @@ pip:
   - filelock>=3.16
   - fsspec>=2025.3
   - huggingface-hub>=1.0
+  - imagecodecs>=2024.9.22
   - jinja2>=3.1
   - joblib>=1.4
   - matplotlib>=3.9
@@ -27,14 +30,17 @@ pip:
   - pyarrow>=17
   - pymoo>=0.6.2,<0.7
   - pyyaml>=6
+  - requests>=2.32
   - s3fs>=2025.3
   - safetensors>=0.5
   - scikit-learn>=1.7
   - scipy>=1.14
   - threadpoolctl>=3.5
-  - timm>=1.0.20
+  - tifffile>=2024.9.20
+  - timm>=1.0.26
   - torch>=2.6
   - torchvision>=0.21
   - tqdm>=4.66
   - transformers>=5
+  - urllib3>=2.6.3
   - uvicorn>=0.30

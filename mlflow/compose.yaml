@@ -19,7 +19,7 @@ services:
     command: mlflow server --host 0.0.0.0 --port 5000 --serve-artifacts --artifacts-destination /artifacts
     environment:
       MLFLOW_BACKEND_STORE_URI: postgresql+psycopg2://mlflow:${POSTGRES_PASSWORD}@postgres/mlflow
-      MLFLOW_SERVER_ALLOWED_HOSTS: ${MLFLOW_SERVER_ALLOWED_HOSTS:-localhost:5000,127.0.0.1:5000}
+      MLFLOW_SERVER_ALLOWED_HOSTS: ${MLFLOW_SERVER_ALLOWED_HOSTS:-localhost:5000,127.0.0.1:5000,mlflow:5000}
       MLFLOW_SERVER_CORS_ALLOWED_ORIGINS: ${MLFLOW_SERVER_CORS_ALLOWED_ORIGINS:-http://localhost:5000}
     ports: ["${MLFLOW_HOST:-127.0.0.1}:5000:5000"]
     volumes: [artifacts:/artifacts]

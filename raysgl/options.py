@@ -75,6 +75,7 @@ _TESTS = "search evaluate"
 _RUNS = f"{_TESTS} clean"
 _EMBEDS = f"{_RUNS} embed"
 _ALL = f"{_EMBEDS} score"
+_READS = f"{_ALL} inspect"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,9 +95,25 @@ class Options:
     fast: bool = _option(
         False, switch, _EMBEDS, "", "Embed smaller images, in bfloat16 where the CPU has it.", trains=""
     )
-    categories: tuple[str, ...] | None = _option(None, several(text), _ALL, "A,B", "Use only these categories.")
+    exact: bool = _setting(
+        False,
+        switch,
+        _EMBEDS,
+        "",
+        "Run the backbone in full. Without it, `clean` takes a quicker form of DINOv2 on a CPU.",
+    )
+    categories: tuple[str, ...] | None = _option(None, several(text), _READS, "A,B", "Use only these categories.")
+    exclude: tuple[str, ...] | None = _setting(
+        None, several(text), _READS, "GLOB", "Leave out these files or folders, such as masks or '*_thumb.jpg'."
+    )
+    category_depth: int | None = _setting(
+        None, count(0, 100), _READS, "N", "The level of folders that are the categories; 0 for one. Default: found."
+    )
+    path_column: str | None = _setting(None, text, _READS, "NAME", "A table's column of images. Default: found.")
+    category_column: str | None = _setting(None, text, _READS, "NAME", "Its column of categories. Default: found.")
+    images: str | None = _setting(None, location, _READS, "DIR", "Where a table's images are. Default: beside it.")
     cache_dir: str | None = _setting(
-        None, location, _ALL, "DIR", "Where features and downloads are kept. Default: the user's cache folder."
+        None, location, _READS, "DIR", "Where features and downloads are kept. Default: the user's cache folder."
     )
     outlier_ratio: float = _option(1.0, number(0.001, 1000), _TESTS, "X", "Outliers per normal test image, for F1.")
     train_outliers: tuple[float, ...] = _option(
@@ -276,6 +293,8 @@ class Options:
         for key, value in PRESETS.get(values.get("preset", ""), {}).items():
             if key in known:
                 values.setdefault(key, _parse(known[key], value))
+        if values.get("fast") is False:
+            values.setdefault("exact", True)
         if "prompt" in values:
             values.setdefault("names", True)
         if command == "search":

@@ -13,6 +13,7 @@ class Shared:
     """A large argument that tasks share. It is made when first needed, and sent to the cluster once."""
 
     make: Callable[[], Any]
+    once: bool = False  # only one task has it, so it is not kept
     handle: Any = None
 
 
@@ -46,6 +47,7 @@ class WorkerReport:
     gpus: list[str]
     device: str
     tasks: dict[str, int] = field(default_factory=dict)
+    problem: str = ""  # why it does not use its GPU
 
 
 class Pool(Protocol):
@@ -57,6 +59,9 @@ class Pool(Protocol):
 
     def gpu_workers(self) -> int:
         """How many workers with a GPU the pool aims at; 0 if such work goes to the CPU."""
+
+    def gpu_works(self) -> bool:
+        """Whether a kernel has run on such a worker's GPU."""
 
 
 def attempt(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:

@@ -8,14 +8,16 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from raysgl.actions.sidecars import Folders, Sidecar
+from raysgl.data import containers
 from raysgl.data import images as pictures
+from raysgl.data.decoding import Decoding
 from raysgl.errors import RaysglError, describe
 from raysgl.progress import Progress
 from raysgl.storage import tables
@@ -46,7 +48,7 @@ class Exported:
 
 
 def export_images(
-    images: pd.DataFrame, locate: Callable[[str], str], to: Path, progress: Progress, *, copy: bool
+    images: pd.DataFrame, locate: Callable[[str], str], to: Path, decoding: Decoding, progress: Progress, *, copy: bool
 ) -> Exported:
     """`images` has `path`, `split`, `category`, `destination` and `content`. The folder appears only whole."""
     items = _named(images, locate)
@@ -54,7 +56,9 @@ def export_images(
         problems = []
         with progress.bar("Exporting", len(items), "images") as advance:
             for start in range(0, len(items), 4096):
-                for problem in threads.map(lambda item: _write(item, folder, copy), items[start : start + 4096]):
+                for problem in threads.map(
+                    lambda item: _write(item, folder, decoding, copy), items[start : start + 4096]
+                ):
                     problems.append(problem)
                     advance(1)
         skipped = [(item.path, problem) for item, problem in zip(items, problems, strict=True) if problem]
@@ -122,25 +126,33 @@ def _named(images: pd.DataFrame, locate: Callable[[str], str]) -> list[_Item]:
         stem, suffix = posixpath.splitext(
             posixpath.basename(row.path.partition("?")[0] if "://" in row.path else row.path)
         )
-        name = names.unique(folder, safe_name(stem)) + (suffix if suffix.lower() in LOADABLE else ".png")
         location = locate(row.path)
+        name = names.unique(folder, safe_name(stem)) + (suffix if suffix.lower() in LOADABLE else _suffix_for(location))
         sidecars = folders.sidecars_of(Path(location)) if os.path.isfile(location) else []
         beside = {sidecar.name_beside(name): _sidecar_location(sidecar, location) for sidecar in sidecars}
         items[row.Index] = _Item(row.path, location, row.content, f"{folder}/{name}", beside)
     return [items[position] for position in images.index]
 
 
+def _suffix_for(location: str) -> str:
+    """For an image whose name does not tell its format. Only a member of a shard is cheap enough to look at."""
+    with suppress(OSError, pictures.UnreadableError):
+        if containers.member_at(location) and pictures.read_file(location).startswith(b"\xff\xd8"):
+            return ".jpg"
+    return ".png"
+
+
 def _sidecar_location(sidecar: Sidecar, image: str) -> str:
     return os.path.join(os.path.dirname(image), sidecar.name_beside(os.path.basename(image)))
 
 
-def _write(item: _Item, folder: Path, copy: bool) -> str:
+def _write(item: _Item, folder: Path, decoding: Decoding, copy: bool) -> str:
     """Gives the reason if the image cannot be read. A failure to write is raised."""
     try:
         data = pictures.read_file(item.location)
         if item.content and hashlib.sha256(data).hexdigest() != item.content:
             return "changed since the run"
-        converted = pictures.as_loadable(data, set(LOADABLE.values()))
+        converted = pictures.as_loadable(data, set(LOADABLE.values()), decoding)
     except FileNotFoundError:
         return "no longer there"
     except Exception as error:  # each storage service raises its own kinds

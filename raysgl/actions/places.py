@@ -9,8 +9,9 @@ from raysgl.actions import disk
 from raysgl.actions.moves import Move
 from raysgl.actions.record import Record
 from raysgl.checks.findings import NO_IMAGE
+from raysgl.data import containers
 from raysgl.decisions.survivors import Disk
-from raysgl.storage.files import is_url, sha256
+from raysgl.storage.files import is_url, sha256, with_slashes
 
 
 class Places:
@@ -39,7 +40,7 @@ class Places:
         for move in self.made_moves():
             if not os.path.lexists(self.data / move.path):
                 base = self.record.origin.root if move.refiled else self.folder
-                moved[move.path] = f"{base}/{move.to}"
+                moved[move.path] = f"{with_slashes(base)}/{move.to}"
         return moved
 
 
@@ -59,7 +60,7 @@ def look_at_disk(images: pd.DataFrame, locations: list[str], root: str, *, verif
     missing, links = set(), set()
     real_root = os.path.realpath(root)
     for position, content, location in zip(images.index.tolist(), images["content"], locations, strict=True):
-        if is_url(location):
+        if is_url(location) or containers.member_at(location):
             continue
         if (sha256(location) != content) if verify else not os.path.exists(location):
             missing.add(position)

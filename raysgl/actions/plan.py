@@ -13,6 +13,8 @@ from raysgl.actions.places import Places
 from raysgl.actions.sidecars import Folders
 from raysgl.checks.findings import NO_IMAGE
 from raysgl.data.dataset import category_name
+from raysgl.data.layout import IMAGE_FOLDERS
+from raysgl.data.splits import split_in
 from raysgl.decisions.decide import Action, Outcome
 from raysgl.storage.files import sha256
 
@@ -67,20 +69,30 @@ class _CategoryFolders:
         self._data = data
         self._names: dict[str, str] = {}
         self._by_parent: dict[tuple[str, str], str] = {}
-        for row in images.drop_duplicates(["split", "category"]).itertuples():
+        directories = images["path"].str.replace(r"/?[^/]*$", "", regex=True)
+        for _, fellows in images.assign(directory=directories).groupby(["split", "category"]):
+            row = next(fellows.itertuples())
             parent, name = self._split(row)
+            inner = posixpath.basename(row.directory)
+            is_in_one_inner = fellows["directory"].nunique() == 1 and row.directory == posixpath.join(
+                parent, name, inner
+            )
+            if is_in_one_inner and inner.lower() in {*IMAGE_FOLDERS, name.lower()}:  # as in cat/images/ or cat/cat/
+                name = f"{name}/{inner}"
             self._names[row.category] = self._by_parent[parent, row.category] = name
 
     def for_refiling(self, row: Any) -> str:
-        parent, _ = self._split(row)
+        parent, own = self._split(row)
         name = self._by_parent.get((parent, row.destination)) or self._names.get(row.destination) or row.destination
-        return posixpath.join(parent, name)
+        below = row.path.removeprefix(posixpath.join(parent, own, "")).split("/")[:-1]
+        is_split_below = row.split and below and split_in(below[0]) == row.split  # as in cat/train/
+        return posixpath.join(parent, name, *below[: bool(is_split_below and not split_in(parent))])
 
     @staticmethod
     def _split(row: Any) -> tuple[str, str]:
         """The folders above an image's category folder, and that folder's name."""
         folders = row.path.split("/")[:-1]
-        first = 1 if row.split and len(folders) > 1 else 0
+        first = 1 if row.split and len(folders) > 1 and split_in(folders[0]) == row.split else 0
         for depth in range(first, len(folders)):
             if category_name(folders[depth]) == row.category:
                 return "/".join(folders[:depth]), folders[depth]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from raysgl.data.folders import SIDECAR_SUFFIXES
+from raysgl.data.listing import SIDECAR_SUFFIXES
 
 
 @dataclass(frozen=True)

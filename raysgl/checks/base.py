@@ -11,7 +11,7 @@ import pandas as pd
 from raysgl.checks.findings import Kind, Report
 from raysgl.data import measures
 from raysgl.data.dataset import Dataset
-from raysgl.data.folders import describe_file
+from raysgl.data.listing import describe_file
 from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.scoring.saved import SavedModels

@@ -1,6 +1,5 @@
 """Pictures of one colour, or nearly. Signatures propose them, and the pixels decide."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ from PIL import Image
 from raysgl.checks.base import Check, Inspection
 from raysgl.checks.findings import Findings, Kind, Note, Report
 from raysgl.data import images
+from raysgl.data.decoding import Decoding
 from raysgl.numerics import blocks
 from raysgl.work import Task, result
 
@@ -51,22 +51,25 @@ def _verified(inspection: Inspection, proposed: np.ndarray) -> np.ndarray:
         return proposed
     contents = inspection.readable["content"].iloc[proposed]
     distinct = contents.drop_duplicates().index.to_numpy()
-    tasks = [Task(part, are_blank, (inspection.locations(part),)) for part in blocks(distinct, _TASK)]
+    tasks = [
+        Task(part, are_blank, (inspection.locations(part), inspection.dataset.decoding))
+        for part in blocks(distinct, _TASK)
+    ]
     blank = []
     for part, outcome in inspection.pool.map(tasks):
         blank += contents[part[result(outcome, "Looking for blank images")]].tolist()
     return proposed[contents.isin(blank).to_numpy()]
 
 
-def are_blank(locations: Sequence[str]) -> np.ndarray:
+def are_blank(locations: Sequence[str], decoding: Decoding) -> np.ndarray:
     """A worker's task."""
-    return np.array([_is_blank(location) for location in locations], dtype=bool)
+    return np.array([_is_blank(location, decoding) for location in locations], dtype=bool)
 
 
-def _is_blank(location: str) -> bool:
+def _is_blank(location: str, decoding: Decoding) -> bool:
     try:
         data = images.read_file(location)
-        picture, _ = images.decode(data, SIDE)
+        picture = images.decode(data, SIDE, decoding).image
     except (images.UnreadableError, OSError):
         return False
     small = np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BOX), dtype=int)
@@ -75,10 +78,6 @@ def _is_blank(location: str) -> bool:
 
 
 def _has_unseen_content(data: bytes) -> bool:
-    """A shape in the transparency, or in levels finer than 8 bits."""
-    original = Image.open(io.BytesIO(data), formats=images.FORMATS)
-    if original.mode.startswith(("I", "F")):
-        return bool(np.ptp(np.asarray(original)) > 0)
-    if original.has_transparency_data:
-        return bool(np.ptp(np.asarray(original.convert("RGBA").getchannel("A"))) > 2 * TOLERANCE)
-    return False
+    """A shape that the dataset's scale hides, as it does in a dark image of many bits."""
+    by_itself = images.decode(data, SIDE)
+    return not by_itself.is_plain and bool(np.ptp(np.asarray(by_itself.image), axis=(0, 1)).max() > 2 * TOLERANCE)

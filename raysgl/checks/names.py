@@ -10,7 +10,7 @@ from raysgl.data import backbones
 from raysgl.data.backbones import Backbone
 from raysgl.data.cache import cache_folder, model_downloads
 from raysgl.data.embedding import embed_dataset
-from raysgl.data.folders import describe_file
+from raysgl.data.listing import describe_files
 from raysgl.data.text import embed_texts
 from raysgl.errors import RaysglError
 from raysgl.judging.judge import NO_CATEGORY, Verdicts
@@ -24,7 +24,7 @@ PROMPTS = ("a photo of {}", "{}")  # averaged, unless --prompt is given
 
 
 def names_model(options: Options) -> Backbone:
-    return replace(backbones.resolve(options.names_model, downloads=model_downloads(options.cache_dir)), crop=None)
+    return backbones.resolve(options.names_model, downloads=model_downloads(options.cache_dir))
 
 
 def prompts_for(names: list[str], prompt: str | None) -> list[str]:
@@ -70,11 +70,15 @@ def with_names(
 
 def _embedded(inspection: Inspection, model: Backbone, positions: np.ndarray) -> np.ndarray:
     table = inspection.dataset.table.iloc[positions][["path", "category", "split"]]
-    entries = [describe_file("", location) for location in inspection.locations(positions)]
+    entries = list(describe_files(inspection.locations(positions)))
     table = table.assign(size=[entry.size for entry in entries], stamp=[entry.stamp for entry in entries])
     listed = replace(inspection.dataset, table=table, features=None, skipped=[])
     embedded = embed_dataset(
-        listed, model, cache_folder(inspection.options.cache_dir), inspection.pool, Progress(quiet=True)
+        listed,
+        model.with_decoding(inspection.dataset.decoding),
+        cache_folder(inspection.options.cache_dir),
+        inspection.pool,
+        Progress(quiet=True),
     )
     if embedded.skipped:
         raise RaysglError("{}: {}, since it was embedded. Run this again.".format(*embedded.skipped[0]))

@@ -87,7 +87,7 @@ class _Finder:
             keys = list(map(tuple, part.tolist()))
             locations = [self.inspection.locations(side) for side in part.T]
             files = list(zip(*locations, (matches[key].warp for key in keys), strict=True))
-            tasks.append(Task(keys, compare_files, (files,), seconds=0.02 * len(keys)))
+            tasks.append(Task(keys, compare_files, (files, self.inspection.dataset.decoding), seconds=0.02 * len(keys)))
         for keys, outcome in self.inspection.pool.map(tasks):
             self.relations.update(zip(keys, result(outcome, "Comparing pictures"), strict=True))
 

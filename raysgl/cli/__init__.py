@@ -1,5 +1,6 @@
 """The command line: it parses, calls one workflow, and prints."""
 
+import io
 import signal
 import sys
 import time
@@ -14,6 +15,8 @@ TIDYING_SECONDS = 30  # after an interrupt, further ones wait this long
 
 
 def main(**settings: Any) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows' code pages lack λ, and most of the world's file names
+        sys.stdout.reconfigure(errors="backslashreplace")
     interrupt = _Interrupt()
     signal.signal(signal.SIGTERM, interrupt)  # `ray job stop` is a Ctrl-C
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:

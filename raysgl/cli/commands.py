@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import raysgl as library
+from raysgl.cli.grouping import GroupedCommand, OrderedGroup
 from raysgl.cli.moves import print_moves, print_returns
 from raysgl.errors import RaysglError
 from raysgl.options import flag, options_of
@@ -19,11 +20,11 @@ _path = click.Path(readable=False)
 _run = click.argument("run", type=_path)
 
 
-def _options(command: str, out: str) -> Callable[[Command], Command]:
+def _options(command: str, out: str | None) -> Callable[[Command], Command]:
     """DATA, --out and the command's options. Unset ones are None, so that --config can fill them."""
     decorators = [
         click.argument("data", required=False, type=_path),
-        click.option("--out", metavar=out, type=_path, help="Where the results go. Required."),
+        *([click.option("--out", metavar=out, type=_path, help="Where the results go. Required.")] if out else []),
         click.option(
             "--config",
             metavar="FILE.yaml",
@@ -35,6 +36,10 @@ def _options(command: str, out: str) -> Callable[[Command], Command]:
         facts, name = option.metadata, flag(key)
         if facts["parse"] is switch:
             decorators.append(click.option(f"{name}/--no-{name[2:]}", key, default=None, help=facts["help"]))
+        elif key == "exclude":
+            decorators.append(
+                click.option(name, key, metavar="GLOB", multiple=True, callback=_joined, help=facts["help"])
+            )
         else:
             usual = f" Default: {option.default}." if isinstance(option.default, int | float | str) else ""
             decorators.append(click.option(name, key, metavar=facts["metavar"], help=facts["help"] + usual))
@@ -45,6 +50,10 @@ def _options(command: str, out: str) -> Callable[[Command], Command]:
         return function
 
     return decorate
+
+
+def _joined(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    return ",".join(values) or None
 
 
 def _call(command: str, *args: str, as_json: bool, **options: Any) -> None:
@@ -59,38 +68,40 @@ def _print_result(result: Any, as_json: bool) -> None:
     click.echo(json.dumps({"out": result.out, **result.summary}, indent=2) if as_json else repr(result))
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=OrderedGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(library.__version__, prog_name="raysgl")
 def raysgl() -> None:
     """Find the wrong pictures in an image dataset.
 
-    DATA is a folder with a subfolder per category, a .csv list, an .npz feature file, a URL of one of those,
-    or a name: digits, stl10, caltech101, imagenette or cifar10.
+    Start with `raysgl clean DATA --out RUN`, then `review` and `export`.
+
+    DATA is a folder with a subfolder per category, a table, an archive, shards, a feature file, a URL of one of
+    those, or a name: digits, stl10, caltech101, imagenette or cifar10.
     """
 
 
-@raysgl.command()
+@raysgl.command(cls=GroupedCommand)
 @_options("search", "RUN")
 def search(**options: Any) -> None:
     """Find the best penalty, then train and test every detector."""
     _call("search", **options)
 
 
-@raysgl.command()
+@raysgl.command(cls=GroupedCommand)
 @_options("evaluate", "RUN")
 def evaluate(**options: Any) -> None:
     """Train and test every detector, at a given penalty."""
     _call("evaluate", **options)
 
 
-@raysgl.command()
+@raysgl.command(cls=GroupedCommand)
 @_options("clean", "RUN")
 def clean(**options: Any) -> None:
-    """Find the outliers in unlabelled, dirty categories."""
+    """Find wrong pictures, copies, leaks and poor pictures."""
     _call("clean", **options)
 
 
-@raysgl.command()
+@raysgl.command(cls=GroupedCommand)
 @_run
 @_options("score", "FILE.csv")
 def score(run: str, **options: Any) -> None:
@@ -98,11 +109,18 @@ def score(run: str, **options: Any) -> None:
     _call("score", run, **options)
 
 
-@raysgl.command()
+@raysgl.command(cls=GroupedCommand)
 @_options("embed", "FILE.npz")
 def embed(**options: Any) -> None:
     """Write a feature file."""
     _call("embed", **options)
+
+
+@raysgl.command(cls=GroupedCommand)
+@_options("inspect", None)
+def inspect(as_json: bool, **options: Any) -> None:
+    """Show how DATA is read, without embedding."""
+    _print_result(library.inspect(**options), as_json)
 
 
 @raysgl.command("export-model")

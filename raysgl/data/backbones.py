@@ -1,13 +1,18 @@
 """Which network embeds the images, and how they are prepared for it. A new short name is one entry in NAMES."""
 
+import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from raysgl.data.decoding import VERSION, Decoding
+from raysgl.data.preprocessing import PROCESSOR_FILES, needs_processor, preprocessing
 from raysgl.errors import RaysglError, describe, unknown
 from raysgl.storage.files import reaching
 
@@ -20,7 +25,8 @@ NAMES = {
     "resnet50": "timm/resnet50.a1_in1k",
     PIXELS: PIXELS,
 }
-IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+QUICK = "int8"  # the engine of `data.quick`. Whatever changes its features needs a new name
+POOLINGS = {"ijepa": "mean", "vit_mae": "unmasked"}
 FAST_SIDE = 0.75
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # the second is read with weights_only
 
@@ -42,6 +48,19 @@ class Backbone:
     folder: str = field(default="", compare=False)
     # Fields that came after format 1 are left out of the record at their defaults, so that old caches keep their keys.
     crop: float | None = 1.0  # the share of the shorter side that is kept; None squeezes the whole picture in
+    filter: int = 3  # Pillow's number for the resampling filter
+    blue_first: bool = False
+    pooling: str = ""  # "mean" of the tokens, or an "unmasked" class token; by default the model's own output
+    engine: str = ""  # QUICK, or the model in torch
+    decoder: int = 1
+    levels: Mapping[str, Sequence[float]] | None = None
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(self.decoder, self.levels or {})
+
+    def with_decoding(self, decoding: Decoding) -> "Backbone":
+        return replace(self, decoder=decoding.version, levels=decoding.levels or None)
 
     def record(self) -> dict[str, Any]:
         names = [item.name for item in fields(self)]
@@ -55,7 +74,14 @@ class Backbone:
 
     @property
     def key(self) -> str:
-        return hashlib.sha256(json.dumps(self.record()).encode()).hexdigest()[:16]
+        """Its cache's name. The decoding matters only to some files, and is stored with those."""
+        record = self.with_decoding(Decoding(1)).record()
+        return hashlib.sha256(json.dumps(record).encode()).hexdigest()[:16]
+
+
+def decoding_of(record: Mapping[str, Any] | None) -> Decoding:
+    backbone = Backbone.from_json(record)
+    return backbone.decoding if backbone else Decoding()
 
 
 def full_name(name: str) -> str:
@@ -79,37 +105,59 @@ def short_name(backbone: Backbone | None) -> str:
 
 
 def resolve(name: str, *, fast: bool = False, revision: str | None = None, downloads: str | None = None) -> Backbone:
-    """Find the model, downloading it if need be, and read how it wants its images. torch is not imported."""
+    """Find the model, downloading it if need be, and read how it wants its images."""
     name = full_name(name)
     if name == PIXELS:
-        return Backbone(PIXELS, "1", 16, [0.0] * 3, [1.0] * 3)
-    folder = Path(name if os.path.isabs(name) else fetch(name, revision, downloads))
+        return Backbone(PIXELS, "1", 16, [0.0] * 3, [1.0] * 3, decoder=VERSION)
+    folder, revision = _locate(name, revision, downloads)
     with reaching(f"read the backbone {name}"):
-        if not (folder / "config.json").exists() or not _weights(folder):
-            raise RaysglError(f"{name} is not a model: it needs config.json and model.safetensors.")
         config = json.loads((folder / "config.json").read_text())
-        side, colours = _preprocessing(config, folder)
-        revision = _hash_files([folder / "config.json", *_weights(folder)]) if os.path.isabs(name) else folder.name
+        if needs_processor(config, folder) and not os.path.isabs(name):
+            _fetch_settings(name, revision, folder)
+        wanted = asdict(preprocessing(config, folder))
     takes_any_size = config.get("model_type") in ("dinov2", "resnet")
     takes_any_size |= config.get("architecture", "").startswith("resnet")
     if fast and takes_any_size:
-        side = round(side * FAST_SIDE)
+        wanted["side"] = round(wanted["side"] * FAST_SIDE)
     library = "timm" if "architecture" in config else "transformers"
-    return Backbone(name, revision, side, list(colours["mean"]), list(colours["std"]), fast, library, str(folder))
+    pooling = POOLINGS.get(config.get("model_type"), "")
+    return Backbone(
+        name, revision, fast=fast, library=library, folder=str(folder), pooling=pooling, decoder=VERSION, **wanted
+    )
 
 
 def from_record(record: Backbone, name: str | None = None, downloads: str | None = None) -> Backbone:
     """The backbone that made stored features, with its weights. `name` may say where a model folder is now."""
-    revision = None if name else record.revision
-    backbone = resolve(name or record.name, fast=record.fast, revision=revision, downloads=downloads)
+    located = full_name(name or record.name)
+    folder, revision = (
+        ("", "1") if located == PIXELS else _locate(located, None if name else record.revision, downloads)
+    )
+    backbone = replace(record, name=located, revision=revision, folder=str(folder))
     check_same(record, backbone)
     return backbone
+
+
+def _locate(name: str, revision: str | None, downloads: str | None) -> tuple[Path, str]:
+    """The model's folder, and its revision."""
+    folder = Path(name if os.path.isabs(name) else fetch(name, revision, downloads))
+    with reaching(f"read the backbone {name}"):
+        if not (folder / "config.json").exists() or not _weights(folder):
+            raise RaysglError(f"{name} is not a model: it needs config.json and model.safetensors.")
+        return folder, _hash_files([folder / "config.json", *_weights(folder)]) if os.path.isabs(name) else folder.name
+
+
+def _fetch_settings(name: str, revision: str, folder: Path) -> None:
+    """Another program may have cached the model without its processor."""
+    from huggingface_hub import snapshot_download
+
+    with contextlib.suppress(Exception):  # `preprocessing` has defaults
+        snapshot_download(name, revision=revision, cache_dir=folder.parents[2], allow_patterns=list(PROCESSOR_FILES))
 
 
 def check_same(trained: Backbone, offered: Backbone) -> None:
     for key in ("revision", "side", "mean", "std", "fast"):
         needed, found = getattr(trained, key), getattr(offered, key)
-        if needed != found:
+        if not (np.allclose(needed, found, atol=1e-4) if isinstance(needed, list) else needed == found):
             detail = offered.name if trained.name != offered.name else f"{key} {found}, not {needed}"
             raise RaysglError(
                 f"The run's models need the backbone {trained.name}, and this has {detail}. Embed with the run's."
@@ -149,12 +197,10 @@ def _hash_files(paths: list[Path]) -> str:
     return total.hexdigest()
 
 
-def _preprocessing(config: Mapping[str, Any], folder: Path) -> tuple[int, Mapping[str, Any]]:
-    if "architecture" in config:  # timm
-        settings = IMAGENET | config.get("pretrained_cfg", config)
-        return settings.get("input_size", [224])[-1], settings
-    file = folder / "preprocessor_config.json"
-    settings = json.loads(file.read_text()) if file.exists() else {}
-    size = settings.get("crop_size") or settings.get("size") or config.get("image_size", 224)
-    side = size if isinstance(size, int) else min(size.values())
-    return side, {key: settings.get(f"image_{key}", usual) for key, usual in IMAGENET.items()}
+def folder_of(backbone: Backbone) -> str:
+    """Where this machine has the weights. It may be another machine than the driver's."""
+    if os.path.isdir(backbone.folder):
+        return backbone.folder
+    if os.path.isabs(backbone.name):
+        raise RaysglError(f"A worker cannot see the model {backbone.folder}. Put it on storage that every node shares.")
+    return fetch(backbone.name, backbone.revision, None)

@@ -9,43 +9,45 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
+import pandas as pd
 import platformdirs
 
+from raysgl.data.records import record_type
 from raysgl.errors import check_format
 from raysgl.progress import Progress
 from raysgl.storage.files import reaching
 
-FORMAT = 2  # format 1 lacks the indexes and the checksums, and of `data.measures` it has only the signature
+FORMAT = 2  # format 1 has a row for each file, in the table `features`, without the measures
+# A row is a batch. `decoding` is "" if all its files are plain. The next three hold a value for each file.
 _SCHEMA = f"""
-    CREATE TABLE IF NOT EXISTS features (file BLOB PRIMARY KEY, stamp, problem, content, pixels, signature, vector);
-    CREATE TABLE IF NOT EXISTS checksums (file BLOB PRIMARY KEY, checksum) WITHOUT ROWID;
-    CREATE INDEX IF NOT EXISTS by_content ON features (content);
-    CREATE INDEX IF NOT EXISTS by_size ON features (CAST(stamp AS INTEGER));
+    PRAGMA page_size = 65536;
+    CREATE TABLE IF NOT EXISTS batches
+        (id INTEGER PRIMARY KEY, decoding, file, size, content, width, checksum, records);
     PRAGMA user_version = {FORMAT};
 """
-_SELECT = "SELECT problem, content, pixels, signature, vector, checksum FROM features LEFT JOIN checksums USING (file)"
+_COLUMN_TYPES = {"file": "<u8", "size": "<i8", "content": "<u8"}
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+NO_KEY = 0
+
+Found = Iterator[tuple[np.ndarray, np.ndarray]]  # positions among those asked for, and their records
 
 
-class Embedded(NamedTuple):
-    """What a file's bytes gave: the reason that they are no image, or the rest."""
-
-    problem: str = ""
-    content: str = ""
-    pixels: int = 0
-    signature: bytes = b""
-    vector: bytes = b""  # float32
-
-    def checksum(self) -> int:
-        return zlib.crc32(self.vector, zlib.crc32(self.signature))
+def file_keys(locations: Sequence[str], stamps: pd.Series) -> np.ndarray:
+    """They change when a file does. A stamp that is only a size cannot show that, and gives NO_KEY."""
+    keys = _hashed(np.array(locations, object)) * np.uint64(1_000_003) + _hashed(stamps.to_numpy(object))
+    return np.where(stamps.str.contains(" ", regex=False), keys, np.uint64(NO_KEY))
 
 
-class CacheEntry(NamedTuple):
-    location: str
-    stamp: str
-    embedded: Embedded
+def _hashed(texts: np.ndarray) -> np.ndarray:
+    return pd.util.hash_array(texts, categorize=False)
+
+
+def _content_keys(contents: np.ndarray) -> np.ndarray:
+    """The first 64 bits of each SHA-256."""
+    return np.frombuffer(bytes.fromhex(contents.astype("S16").tobytes().replace(b"\0", b"0").decode()), "<u8")
 
 
 def cache_folder(given: str | None) -> Path:
@@ -70,42 +72,84 @@ class FeatureCache:
                     raise
                 self._recover(error)
 
-    def get(self, location: str, stamp: str) -> Embedded | None:
-        """The record of a file that has not changed. A stamp that is only a size cannot show that."""
-        if " " not in stamp:
-            return None
-        return _intact(self._first(f"{_SELECT} WHERE file = ? AND stamp = ?", _file_key(location), stamp))
+    def by_file(self, keys: np.ndarray, decoding: str) -> Found:
+        return self._find("file", keys, decoding)
 
-    def has_size(self, size: int) -> bool:
-        """If not, a file of this size need not be read to look for its content."""
-        return bool(self._first("SELECT 1 FROM features WHERE CAST(stamp AS INTEGER) = ? LIMIT 1", size))
+    def by_content(self, contents: Sequence[str], decoding: str) -> Found:
+        return self._find("content", _content_keys(np.array(contents, "S64")), decoding)
 
-    def get_content(self, content: str) -> Embedded | None:
-        return _intact(self._first(f"{_SELECT} WHERE content = ? ORDER BY features.rowid DESC LIMIT 1", content))
+    def has_sizes(self, sizes: np.ndarray, decoding: str) -> np.ndarray:
+        """If not, a file need not be read to look for its content."""
+        return np.isin(sizes, self._column("size", decoding)[0])
 
-    def put(self, entries: Sequence[CacheEntry]) -> None:
-        rows = [(_file_key(entry.location), entry.stamp, *entry.embedded) for entry in entries]
-        checksums = [(_file_key(entry.location), entry.embedded.checksum()) for entry in entries]
+    def put(self, keys: np.ndarray, sizes: np.ndarray, records: np.ndarray, decoding: str) -> None:
+        rows = []
+        for tag, chosen in (("", records["is_plain"]), (decoding, ~records["is_plain"])):
+            if chosen.any():
+                part = records if chosen.all() else records[chosen]
+                data = np.ascontiguousarray(part).view(np.uint8).data
+                index = keys[chosen].astype("<u8"), sizes[chosen].astype("<i8"), _content_keys(part["content"])
+                rows.append(
+                    (tag, *(column.tobytes() for column in index), part["vector"].shape[1], zlib.crc32(data), data)
+                )
         while self._database:
             try:
                 with self._database as database:
-                    database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-                    database.executemany("INSERT OR REPLACE INTO checksums VALUES (?, ?)", checksums)
+                    database.executemany("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
                 return
             except sqlite3.DatabaseError as error:
                 self._recover(error)
+
+    def has_format_1(self) -> bool:
+        return bool(self._rows("SELECT 1 FROM sqlite_master WHERE name = 'features'"))
+
+    def vector_of_format_1(self, location: str, stamp: str) -> np.ndarray | None:
+        """It has no checksums, but zeros show."""
+        key = hashlib.sha256(location.encode()).digest()[:16]
+        for (vector,) in self._rows("SELECT vector FROM features WHERE file = ? AND stamp = ?", key, stamp):
+            if " " in stamp and isinstance(vector, bytes) and vector and not vector.endswith(bytes(256)):
+                return np.frombuffer(vector, np.float32)
+        return None
 
     def close(self) -> None:
         if self._database:
             self._database.close()
         self._database = None
 
-    def _first(self, query: str, *values: object) -> tuple[Any, ...] | None:
+    def _find(self, column: str, wanted: np.ndarray, decoding: str) -> Found:
+        """Of several records with one key, the latest."""
+        keys, batches, places = self._column(column, decoding)
+        latest = np.flatnonzero(~pd.Index(keys).duplicated(keep="last") & (keys != NO_KEY))
+        hits = pd.Index(keys[latest]).get_indexer(wanted)
+        positions = np.flatnonzero(hits >= 0)
+        entries = latest[hits[positions]]
+        for batch, group in pd.Series(entries).groupby(batches[entries]).indices.items():
+            records = self._records(int(batch))
+            if records is not None and places[entries[group]].max() < len(records):
+                yield positions[group], records[places[entries[group]]]
+
+    def _column(self, name: str, decoding: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each cached file's value, its batch, and its place in that."""
+        rows = self._rows(f"SELECT id, {name} FROM batches WHERE decoding IN ('', ?) ORDER BY id", decoding)
+        rows = [(batch, data) for batch, data in rows if isinstance(data, bytes) and len(data) % 8 == 0]
+        values = np.frombuffer(b"".join(data for _, data in rows), _COLUMN_TYPES[name])
+        counts = np.array([len(data) // 8 for _, data in rows], int)
+        batches = np.repeat(np.array([batch for batch, _ in rows], int), counts)
+        return values, batches, np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts)
+
+    def _records(self, batch: int) -> np.ndarray | None:
+        """SQLite does not notice zeros within a value."""
+        for width, checksum, data in self._rows("SELECT width, checksum, records FROM batches WHERE id = ?", batch):
+            if isinstance(data, bytes) and zlib.crc32(data) == checksum:
+                return np.frombuffer(data, record_type(width))
+        return None
+
+    def _rows(self, query: str, *values: object) -> list[tuple[Any, ...]]:
         try:
-            return self._database.execute(query, values).fetchone() if self._database else None
+            return self._database.execute(query, values).fetchall() if self._database else []
         except sqlite3.DatabaseError as error:
             self._recover(error)
-            return None
+            return []
 
     def _open(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -114,8 +158,8 @@ class FeatureCache:
         self._database = sqlite3.connect(self._path, timeout=120)
         (version,) = self._database.execute("PRAGMA user_version").fetchone()
         check_format(f"The feature cache {self._path}", version, FORMAT)
-        if version < FORMAT:
-            self._database.executescript(_SCHEMA)
+        self._database.execute("PRAGMA synchronous = OFF")  # the checksums show what a power cut has damaged
+        self._database.executescript(_SCHEMA)
 
     def _recover(self, error: sqlite3.DatabaseError) -> None:
         """Open the cache anew, once. After a second fault, go on without it."""
@@ -134,23 +178,6 @@ class FeatureCache:
 
 def _is_damage(error: sqlite3.DatabaseError) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED
-
-
-def _intact(row: tuple[Any, ...] | None) -> Embedded | None:
-    """SQLite does not notice zeros within a value. A problem without content may have been a passing one."""
-    if row is None:
-        return None
-    *fields, checksum = row
-    embedded = Embedded(*fields)
-    if not embedded.content or not isinstance(embedded.signature, bytes) or not isinstance(embedded.vector, bytes):
-        return None
-    if checksum is None:
-        return None if embedded.vector.endswith(bytes(256)) else embedded
-    return embedded if checksum == embedded.checksum() else None
-
-
-def _file_key(location: str) -> bytes:
-    return hashlib.sha256(location.encode()).digest()[:16]  # a URL may hold a password
 
 
 @contextlib.contextmanager

@@ -6,12 +6,14 @@ import tempfile
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from raysgl.data.backbones import Backbone
+from raysgl.data.decoding import Decoding
 from raysgl.errors import RaysglError, redact, unknown
 from raysgl.numerics import blocks
 from raysgl.storage.files import is_url
@@ -23,6 +25,27 @@ SPLITS = {
     **dict.fromkeys(("val", "valid", "validation"), VAL),
     **dict.fromkeys(("test", "testing"), TEST),
 }
+
+
+COLUMNS = ["path", "category", "split", "size", "stamp"]  # of listed image files
+
+
+class Filing(StrEnum):
+    """What says an image's category, and so what moving its file can do."""
+
+    FOLDERS = "folders"
+    TABLE = "table"  # a file can be set aside, but not refiled
+    PACKED = "packed"  # in archives or shards, which are never changed
+
+
+@dataclass
+class Account:
+    """How DATA was read."""
+
+    form: str = "features"
+    doubts: list[str] = field(default_factory=list)  # other likely readings, each with the option that chooses it
+    sidecars: int = 0  # and masks
+    excluded: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,6 +73,8 @@ class Dataset:
     root: str | None = None  # where relative paths start
     is_folder: bool = False
     unfiled: bool = False  # the one category is only the name of the folder or file
+    filing: Filing = Filing.FOLDERS
+    account: Account = field(default_factory=Account)
     features: np.ndarray | None = None
     signatures: np.ndarray | None = None  # `data.measures`; from an older feature file, only their first part
     backbone: Backbone | None = None
@@ -62,6 +87,10 @@ class Dataset:
     def width(self) -> int:
         assert self.features is not None
         return self.features.shape[1]
+
+    @property
+    def decoding(self) -> Decoding:
+        return self.backbone.decoding if self.backbone else Decoding()
 
     def take(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         assert self.features is not None
@@ -81,6 +110,12 @@ class Dataset:
 
     def locate(self, path: str) -> str:
         return self.locations.get(path) or join(self.root, path)
+
+    def locate_all(self, paths: pd.Series) -> list[str]:
+        """As `locate`, and quicker where every path is relative."""
+        if self.root is None or self.locations or paths.str.contains(r"^[/\\]|:").any():
+            return list(map(self.locate, paths.tolist()))
+        return (f"{self.root}/" + paths).tolist()
 
     def without(self, mask: Any, reason: str) -> "Dataset":
         dropped = [(path, reason) for path in self.table["path"][mask]]
@@ -102,7 +137,10 @@ class Dataset:
     def check_not_empty(self, location: str) -> "Dataset":
         if self.table.empty:
             why = " (the first, {}: {})".format(*self.skipped[0]) if self.skipped else ""
-            raise RaysglError(f"{location} holds no usable images{why}. Give a folder with a subfolder per category.")
+            if self.account.excluded:
+                raise RaysglError(f"--exclude leaves no usable image in {location}{why}.")
+            remedy = "" if self.skipped else " Give a folder with a subfolder per category."
+            raise RaysglError(f"{location} holds no usable images{why}.{remedy}")
         return self
 
     def listing_fingerprint(self) -> str:
@@ -164,7 +202,9 @@ def allocate(rows: int, width: int, dtype: Any = np.float32) -> np.ndarray:
     if size <= IN_MEMORY_BYTES:
         return np.zeros((rows, width), dtype)
     with tempfile.TemporaryFile() as file:
-        for start in range(0, size, 2**24):  # claim the space now: a full disk under a mapping is a crash, not an error
-            file.write(bytes(min(2**24, size - start)))
-        file.flush()
+        if hasattr(os, "posix_fallocate"):  # claim the space now: a full disk under a mapping is a crash, not an error
+            os.posix_fallocate(file.fileno(), 0, size)
+        else:
+            file.writelines(bytes(min(2**24, size - start)) for start in range(0, size, 2**24))
+            file.flush()
         return np.memmap(file, dtype=dtype, mode="r+", shape=(rows, width))

@@ -2,157 +2,179 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
-from raysgl.data import measures
+from raysgl.data import containers, measures
 from raysgl.data.backbones import PIXELS, Backbone, short_name
-from raysgl.data.cache import CacheEntry, Embedded, FeatureCache, open_cache
+from raysgl.data.cache import FeatureCache, file_keys, open_cache
 from raysgl.data.dataset import BrokenImage, Dataset, allocate
-from raysgl.data.encoder import Setback, embed_files, measure_files
+from raysgl.data.encoder import embed_files
+from raysgl.data.records import Batch, Setback
 from raysgl.errors import RaysglError
+from raysgl.numerics import blocks
 from raysgl.progress import Progress
 from raysgl.storage import files
-from raysgl.work import Pool, Task, result
+from raysgl.work import Pool, Shared, Task, result
 
-CPU_TASK, GPU_TASK = 32, 512  # images in a task
-HASHERS, HASH_BATCH = 8, 512  # threads that read files to find their content in the cache, and files at a time
+SMALLEST_TASK, GPU_TASK, LARGEST_TASK = 32, 512, 2048  # images
+TASK_SECONDS = 8  # on one core
+TASKS = 16  # or more, so that every worker has some
+HASHERS = 8  # threads that read files to find their content in the cache
+_ROWS_AT_A_TIME = 2**16
 
 
 def embed_dataset(dataset: Dataset, backbone: Backbone, cache_dir: Path, pool: Pool, progress: Progress) -> Dataset:
     """The dataset with features, and without the files that could not be used."""
     with open_cache(cache_dir, backbone.key, progress) as cache:
-        embedding = _Embedding(dataset, cache)
-        wanted = embedding.find_by_content(embedding.find_by_stamp())
-        if cached := len(dataset.table) - len(wanted):
-            progress.say(f"Embedding: {cached} images are in the cache")
-        wanted += embedding.measure_older(backbone, pool)
-        embedding.compute(wanted, backbone, pool, progress)
-    return embedding.finished(backbone).check_not_empty(dataset.root or dataset.name)
+        embedding = _Embedding(dataset, backbone, cache, pool, progress)
+        embedding.embed(np.arange(len(dataset.table)))
+        embedding.embed_deep_images()
+    return embedding.finished().check_not_empty(dataset.root or dataset.name)
 
 
 class _Embedding:
     """Each file's record goes to its own row, so that a skipped file shifts no other."""
 
-    def __init__(self, dataset: Dataset, cache: FeatureCache) -> None:
-        self._dataset, self._cache = dataset, cache
+    def __init__(
+        self, dataset: Dataset, backbone: Backbone, cache: FeatureCache, pool: Pool, progress: Progress
+    ) -> None:
+        self._dataset, self._backbone, self._cache = dataset, backbone, cache
+        self._pool, self._progress = pool, progress
         self._table = dataset.table.reset_index(drop=True)
-        self._locations = [dataset.locate(path) for path in self._table["path"].tolist()]
-        self._stamps = self._table["stamp"].tolist()
         count = len(self._table)
+        parts = blocks(np.arange(count), _ROWS_AT_A_TIME)
+        self._keys = np.concatenate(
+            [file_keys(self._locations(rows), self._table["stamp"].iloc[rows]) for rows in parts]
+        )
+        self._sizes = self._table["size"].to_numpy()
         self._features: np.ndarray | None = None
-        self._signatures = allocate(count, measures.SIZE, np.uint8)
-        self._contents = [""] * count
+        self._measures = allocate(count, measures.SIZE, np.uint8)
+        self._contents = np.zeros(count, "S64")
         self._pixels = np.zeros(count, np.int64)
-        self._problems: dict[int, str] = {}
-        self._unmeasured: dict[int, Embedded] = {}
+        self._setbacks: dict[int, Setback] = {}
 
-    def find_by_stamp(self) -> list[int]:
-        """Fill the rows of unchanged files. Gives the other rows."""
-        wanted = []
-        for row, (location, stamp) in enumerate(zip(self._locations, self._stamps, strict=True)):
-            if record := self._cache.get(location, stamp):
-                self._fill(row, record)
-            else:
-                wanted.append(row)
-        return wanted
+    def embed(self, rows: np.ndarray) -> None:
+        for positions, records in self._cache.by_file(self._keys[rows], self._backbone.decoding.key):
+            self._fill(rows[positions], records)
+        self._find_by_content(self._unfilled(rows))
+        wanted = self._unfilled(rows)
+        if cached := len(rows) - len(wanted):
+            self._progress.say(f"Embedding: {cached} images are in the cache")
+        if len(wanted):
+            self._compute(wanted)
 
-    def find_by_content(self, rows: list[int]) -> list[int]:
-        """Fill the rows of files that were renamed, copied or touched. Gives the other rows."""
-        sizes = self._table["size"].tolist()
-        candidates = [row for row in rows if self._cache.has_size(sizes[row])]
-        found: set[int] = set()
-        with ThreadPoolExecutor(HASHERS) as hashers:
-            for batch in _batches(candidates, HASH_BATCH):
-                contents = hashers.map(files.sha256, [self._locations[row] for row in batch])
-                records = zip(batch, map(self._cache.get_content, contents), strict=True)
-                known = {row: record for row, record in records if record}
-                self._store(known)
-                found.update(known)
-        return [row for row in rows if row not in found]
+    def embed_deep_images(self) -> None:
+        """The first pass has only measured those that had no levels yet."""
+        spans = {row: setback.unscaled for row, setback in self._setbacks.items() if setback.unscaled}
+        if not spans:
+            return
+        self._backbone = self._backbone.with_decoding(self._backbone.decoding.fitted(spans.values()))
+        for kind, (black, white) in self._backbone.decoding.levels.items():
+            self._progress.say(f"Deep {kind} images are read with {black:.6g} as black, and {white:.6g} as white")
+        self._setbacks = {row: setback for row, setback in self._setbacks.items() if row not in spans}
+        self.embed(np.array(sorted(spans)))
 
-    def measure_older(self, backbone: Backbone, pool: Pool) -> list[int]:
-        """A cache of format 1 has only the signatures. Gives the rows whose files could not be measured."""
-        tasks = [
-            Task(batch, measure_files, ([self._locations[row] for row in batch], backbone.side))
-            for batch in _batches(sorted(self._unmeasured), 8 * CPU_TASK)
-        ]
-        for batch, outcome in pool.map(tasks):
-            measured = {row: data for row, data in zip(batch, result(outcome, "Measuring"), strict=True) if data}
-            self._store({row: self._unmeasured.pop(row)._replace(signature=data) for row, data in measured.items()})
-        return sorted(self._unmeasured)
-
-    def compute(self, rows: list[int], backbone: Backbone, pool: Pool, progress: Progress) -> None:
-        size = GPU_TASK if rows and pool.gpu_workers() else CPU_TASK
-        tasks = []
-        for batch in _batches(rows, size):
-            locations = [self._locations[row] for row in batch]
-            is_network = backbone.name != PIXELS
-            seconds = len(batch) * _seconds_an_image(backbone)
-            tasks.append(Task(batch, embed_files, (backbone, locations), gpu=True, torch=is_network, seconds=seconds))
-        with progress.bar("Embedding", len(rows), "images") as advance:
-            for batch, outcome in pool.map(tasks):
-                fresh = {}
-                for row, record in zip(batch, result(outcome, "Embedding"), strict=True):
-                    if isinstance(record, Setback):
-                        self._skip(row, record)
-                    else:
-                        fresh[row] = record
-                self._store(fresh)
-                advance(len(batch))
-
-    def finished(self, backbone: Backbone) -> Dataset:
-        table = self._table.assign(content=self._contents, pixels=self._pixels).drop(columns="stamp")
+    def finished(self) -> Dataset:
+        contents = pd.Series(pa.array(self._contents, pa.binary()).cast(pa.string()).to_pandas())
+        table = self._table.assign(content=contents, pixels=self._pixels).drop(columns="stamp")
         skipped, broken = list(self._dataset.skipped), []
-        for row, problem in sorted(self._problems.items()):
-            path, category, split, content = table.loc[row, ["path", "category", "split", "content"]]
-            skipped.append((path, problem))
-            if content:
-                broken.append(BrokenImage(path, category, split, content, problem))
+        for row in self._table.iloc[sorted(self._setbacks)].itertuples():
+            setback = self._setbacks[row.Index]
+            skipped.append((row.path, setback.problem))
+            if setback.content:
+                broken.append(BrokenImage(row.path, row.category, row.split, setback.content, setback.problem))
         return replace(
             self._dataset,
-            table=table.drop(index=list(self._problems)),
+            table=table.drop(index=list(self._setbacks)) if self._setbacks else table,
             features=self._features,
-            signatures=self._signatures,
-            backbone=backbone,
+            signatures=self._measures,
+            backbone=self._backbone,
             skipped=skipped,
             broken=broken,
         )
 
-    def _store(self, records: dict[int, Embedded]) -> None:
-        for row, record in records.items():
-            self._fill(row, record)
-        self._cache.put([CacheEntry(self._locations[row], self._stamps[row], records[row]) for row in records])
+    def _find_by_content(self, rows: np.ndarray) -> None:
+        """Files that were renamed, copied or touched. Members of shards are left to the workers."""
+        decoding = self._backbone.decoding.key
+        candidates = rows[self._cache.has_sizes(self._sizes[rows], decoding)] if len(rows) else rows
+        with ThreadPoolExecutor(HASHERS) as hashers:
+            for part in blocks(candidates, _ROWS_AT_A_TIME):
+                parts = hashers.map(_contents_of, map(self._locations, blocks(part, 64)))
+                contents = [content for hashed in parts for content in hashed]
+                for positions, records in self._cache.by_content(contents, decoding):
+                    self._store(part[positions], records)
 
-    def _fill(self, row: int, record: Embedded) -> None:
-        self._contents[row] = record.content
-        if record.problem:
-            self._problems[row] = record.problem
-            return
-        if len(record.signature) != measures.SIZE:
-            self._unmeasured[row] = record
-            return
-        vector = np.frombuffer(record.vector, np.float32)
+    def _compute(self, rows: np.ndarray) -> None:
+        backbone, seconds = self._backbone, _seconds_an_image(self._backbone)
+        is_torch = backbone.name != PIXELS and not backbone.engine
+        size = int(np.clip(min(TASK_SECONDS / seconds, len(rows) / TASKS), SMALLEST_TASK, LARGEST_TASK))
+        size = GPU_TASK if is_torch and self._pool.gpu_works() else size
+        older = self._older_vectors(rows)
+        is_older = np.isin(rows, list(older))
+        tasks = []
+        for part in [*blocks(rows[is_older], size), *blocks(rows[~is_older], size)]:  # in a shard, they lie together
+            known = [older[row] for row in part] if part[0] in older else None
+            arguments = (backbone, Shared(partial(self._locations, part), once=True), known)
+            tasks.append(Task(part, embed_files, arguments, gpu=is_torch, torch=is_torch, seconds=len(part) * seconds))
+        with self._progress.bar("Embedding", len(rows), "images") as advance:
+            for part, outcome in self._pool.map(tasks):
+                self._take(part, result(outcome, "Embedding"))
+                advance(len(part))
+
+    def _older_vectors(self, rows: np.ndarray) -> dict[int, np.ndarray]:
+        if not self._cache.has_format_1():
+            return {}
+        found = map(self._cache.vector_of_format_1, self._locations(rows), self._table["stamp"].iloc[rows])
+        return {row: vector for row, vector in zip(rows.tolist(), found, strict=True) if vector is not None}
+
+    def _take(self, rows: np.ndarray, batch: Batch) -> None:
+        for position, setback in batch.setbacks.items():
+            if setback.unreachable and _can_read(location := self._locations(rows[[position]])[0]):
+                raise RaysglError(
+                    f"A worker cannot see DATA: {location} {setback.problem}. "
+                    "Put DATA on storage that every node shares, or give a URL such as s3://."
+                )
+            self._setbacks[int(rows[position])] = setback
+        if len(batch.records):
+            self._store(np.delete(rows, list(batch.setbacks)), batch.records)
+
+    def _store(self, rows: np.ndarray, records: np.ndarray) -> None:
+        self._fill(rows, records)
+        self._cache.put(self._keys[rows], self._sizes[rows], records, self._backbone.decoding.key)
+
+    def _fill(self, rows: np.ndarray, records: np.ndarray) -> None:
         if self._features is None:
-            self._features = allocate(len(self._table), len(vector))
-        self._features[row] = vector
-        self._signatures[row] = np.frombuffer(record.signature, np.uint8)
-        self._pixels[row] = record.pixels
+            self._features = allocate(len(self._table), records["vector"].shape[1])
+        self._features[rows] = records["vector"]
+        self._measures[rows] = records["measures"]
+        self._contents[rows] = records["content"]
+        self._pixels[rows] = records["pixels"]
 
-    def _skip(self, row: int, setback: Setback) -> None:
-        if setback.unreachable and files.sha256(self._locations[row]):
-            raise RaysglError(
-                f"A worker cannot see DATA: {self._locations[row]} {setback.problem}. "
-                "Put DATA on storage that every node shares, or give a URL such as s3://."
-            )
-        self._problems[row] = setback.problem
+    def _unfilled(self, rows: np.ndarray) -> np.ndarray:
+        return rows[self._pixels[rows] == 0]
+
+    def _locations(self, rows: np.ndarray) -> list[str]:
+        return self._dataset.locate_all(self._table["path"].iloc[rows])
 
 
-def _batches(rows: list[int], size: int) -> list[list[int]]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
+def _contents_of(locations: list[str]) -> list[str]:
+    return ["" if containers.member_at(location) else files.sha256(location) for location in locations]
+
+
+def _can_read(location: str) -> bool:
+    try:
+        return bool(
+            containers.read_member(member) if (member := containers.member_at(location)) else files.sha256(location)
+        )
+    except OSError:
+        return False
 
 
 def _seconds_an_image(backbone: Backbone) -> float:
     """Roughly, on one core."""
-    return {PIXELS: 0.004, "resnet18": 0.04}.get(short_name(backbone), 0.15)
+    return 0.07 if backbone.engine else {PIXELS: 0.003, "resnet18": 0.04}.get(short_name(backbone), 0.15)

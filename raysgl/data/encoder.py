@@ -3,102 +3,109 @@
 import hashlib
 import itertools
 import socket
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from PIL import Image
 
 from raysgl.data import images, measures
 from raysgl.data.backbones import PIXELS, Backbone
-from raysgl.data.cache import Embedded
+from raysgl.data.quick import run_quick
+from raysgl.data.records import Batch, Setback, record_type
 from raysgl.errors import describe
+from raysgl.storage import web
+from raysgl.storage.files import is_url
 
-# Images in one pass through the network. Small passes stay in a CPU's cache.
-CPU_BATCH = 4
-GPU_BATCH, GPU_DECODERS = 64, 8
-
-
-@dataclass(frozen=True)
-class Setback:
-    """A file was not embedded, for a reason that is not the file's fault. It is never cached."""
-
-    problem: str
-    unreachable: bool = False
+CPU_BATCH, GPU_BATCH = 4, 64  # images in one pass through the network. Small passes stay in a CPU's cache
+DOWNLOADS = 8  # at a time, for each worker
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Prepared:
-    record: Embedded | Setback
-    square: np.ndarray | None = None
+    content: str
+    pixels: int
+    is_plain: bool
+    measures: np.ndarray
+    square: np.ndarray
 
 
 def square_for(backbone: Backbone, image: Image.Image) -> np.ndarray:
     """What the backbone sees of a picture."""
     if backbone.crop is None:
-        return images.squeezed(image, backbone.side)
-    return images.centre_square(image, backbone.side)
+        return images.squeezed(image, backbone.side, backbone.filter)
+    return images.centre_square(image, backbone.side, backbone.crop, backbone.filter)
 
 
 def embed_squares(backbone: Backbone, squares: Sequence[np.ndarray], device: str = "cpu") -> np.ndarray:
-    batch = np.stack(squares)
+    batch = np.stack([square[..., ::-1] for square in squares] if backbone.blue_first else squares)
     if backbone.name == PIXELS:
         return (batch.reshape(len(batch), -1) / 255).astype(np.float32)
+    if backbone.engine:
+        return run_quick(backbone, batch)
     from raysgl.data.networks import run_network
 
     return run_network(backbone, batch, device)
 
 
-def embed_files(backbone: Backbone, locations: Sequence[str], *, device: str) -> list[Embedded | Setback]:
-    """A worker's task. It gives one record for each file, in order, whatever is wrong with any of them."""
-    records: list[Embedded | Setback] = []
-    on_cpu = device == "cpu"
-    with ThreadPoolExecutor(GPU_DECODERS) as decoders:
-        # A CPU worker has one core. On a GPU, threads decode ahead while the network runs.
-        each = map if on_cpu else decoders.map
-        prepared = each(lambda location: _prepare(location, backbone), locations)
-        while batch := list(itertools.islice(prepared, CPU_BATCH if on_cpu else GPU_BATCH)):
-            squares = [item.square for item in batch if item.square is not None]
-            vectors = iter(embed_squares(backbone, squares, device) if squares else [])
-            for item in batch:
-                records.append(item.record if item.square is None else _with_vector(item.record, next(vectors)))
-    return records
+def embed_files(
+    backbone: Backbone, locations: Sequence[str], known: Sequence[np.ndarray] | None = None, *, device: str = "cpu"
+) -> Batch:
+    """A worker's task. `known` has the files' vectors under decoder 1, from a cache that lacks their measures."""
+    # A CPU worker has one core. Beside a GPU, every core decodes ahead while the network runs.
+    threads = max(0 if device == "cpu" else cpu_count(), DOWNLOADS * any(map(is_url, locations)))
+    prepared = enumerate(_ahead(lambda location: _prepare(location, backbone), locations, threads))
+    rows = []
+    setbacks: dict[int, Setback] = {}
+    while batch := list(itertools.islice(prepared, CPU_BATCH if device == "cpu" else GPU_BATCH)):
+        setbacks |= {position: item for position, item in batch if isinstance(item, Setback)}
+        ready = {position: item for position, item in batch if isinstance(item, _Prepared)}
+        vectors = {at: known[at] for at, item in ready.items() if known and (item.is_plain or backbone.decoder == 1)}
+        if squares := {position: item.square for position, item in ready.items() if position not in vectors}:
+            vectors |= dict(zip(squares, embed_squares(backbone, list(squares.values()), device), strict=True))
+        for position, item in ready.items():
+            if np.isfinite(vectors[position]).all():
+                rows.append((vectors[position], item.pixels, item.content, item.measures, item.is_plain))
+            else:
+                setbacks[position] = Setback("its features are not finite")
+    return Batch(np.array(rows, record_type(len(rows[0][0]) if rows else 0)), setbacks)
 
 
-def measure_files(locations: Sequence[str], side: int) -> list[bytes]:
-    """A worker's task, for files whose features are known. One that cannot be read gives no bytes."""
+def _ahead(function: Callable[[str], Any], locations: Sequence[str], threads: int) -> Iterator[Any]:
+    """The results in order. Threads keep a batch or so ahead."""
+    if not threads:
+        yield from map(function, locations)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        started: deque[Future[Any]] = deque()
+        for location in locations:
+            started.append(pool.submit(function, location))
+            if len(started) > 2 * GPU_BATCH:
+                yield started.popleft().result()
+        yield from (future.result() for future in started)
 
-    def measured(location: str) -> bytes:
-        try:
-            return measures.measure(images.decode(images.read_file(location), side)[0]).tobytes()
-        except (images.UnreadableError, OSError):
-            return b""
 
-    return [measured(location) for location in locations]
-
-
-def _prepare(location: str, backbone: Backbone) -> _Prepared:
+def _prepare(location: str, backbone: Backbone) -> _Prepared | Setback:
     content = ""
     try:
         data = images.read_file(location)
         content = hashlib.sha256(data).hexdigest()
-        image, pixels = images.decode(data, backbone.side)
-        record = Embedded(content=content, pixels=pixels, signature=measures.measure(image).tobytes())
-        return _Prepared(record, square_for(backbone, image))
+        image, pixels, is_plain, unscaled = images.decode(data, backbone.side, backbone.decoding)
+        if unscaled:
+            return Setback("it changed while it was read", unscaled=unscaled)
+        return _Prepared(content, pixels, is_plain, measures.measure(image), square_for(backbone, image))
     except images.TooLargeError as error:
-        return _Prepared(Setback(str(error)))
+        return Setback(str(error))
     except images.UnreadableError as error:
-        return _Prepared(Embedded(problem=str(error), content=content))
+        return Setback(str(error), content)
     except MemoryError:
-        return _Prepared(Setback("not enough memory to decode it"))
+        return Setback("not enough memory to decode it")
     except OSError as error:
         cause = error.strerror or describe(error)
-        return _Prepared(Setback(f"cannot be read on {socket.gethostname()}: {cause}", unreachable=True))
-
-
-def _with_vector(record: Embedded | Setback, vector: np.ndarray) -> Embedded | Setback:
-    assert isinstance(record, Embedded)
-    if not np.isfinite(vector).all():
-        return Setback("its features are not finite")
-    return record._replace(vector=vector.tobytes())
+        if web.is_web(location):
+            return Setback(cause)
+        return Setback(f"cannot be read on {socket.gethostname()}: {cause}", unreachable=True)

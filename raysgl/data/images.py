@@ -1,18 +1,24 @@
 """From a file's bytes to the picture that a person sees."""
 
+import errno
 import io
 import struct
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageFilter, UnidentifiedImageError
 
+from raysgl.data import containers, deep
+from raysgl.data.containers.base import MAX_FILE_BYTES
+from raysgl.data.decoding import INTEGER, Decoding, Span, kind_of, to_8_bits
+from raysgl.data.profiles import in_srgb
 from raysgl.errors import describe
 from raysgl.storage.files import open_bytes
 
-MAX_FILE_BYTES = 512 * 2**20
 MAX_PIXELS = 175_000_000  # just under Pillow's own hard limit
+BICUBIC = Image.Resampling.BICUBIC
 SIGNATURE_SIDE = 16
 SIGNATURE_SIZE = SIGNATURE_SIDE**2 + 4
 # Named, because Pillow would hand a PostScript file to Ghostscript.
@@ -26,6 +32,9 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }  # by EXIF orientation
+_NEARLY_WHITE = 225
+_LONG_TEXT = 1000  # bytes, which zlib can unpack to a thousand times as many
+_UNFITTED = Decoding()
 
 pi_heif.register_heif_opener()
 
@@ -38,26 +47,40 @@ class TooLargeError(UnreadableError):
     """It is past one of our limits, and may be a good image."""
 
 
+class Decoded(NamedTuple):
+    image: Image.Image  # upright 8-bit RGB
+    pixels: int  # in the file
+    is_plain: bool = True  # every `Decoding` would give the same
+    unscaled: Span | None = None  # of a deep image that was scaled by itself, for want of the dataset's levels
+
+
 def read_file(location: str) -> bytes:
-    with open_bytes(location) as file:
-        if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
-            raise TooLargeError(f"over {MAX_FILE_BYTES // 2**20} MiB, the limit for a file")
-        file.seek(0)
-        return file.read()
+    too_large = TooLargeError(f"over {MAX_FILE_BYTES // 2**20} MiB, the limit for a file")
+    try:
+        if member := containers.member_at(location):
+            return containers.read_member(member)
+        with open_bytes(location, MAX_FILE_BYTES) as file:
+            if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
+                raise too_large
+            file.seek(0)
+            return file.read()
+    except OSError as error:
+        if error.errno == errno.EFBIG:
+            raise too_large from None
+        raise
+    except (UnreadableError, MemoryError):
+        raise
+    except Exception as error:  # each storage service raises its own kinds
+        raise OSError(errno.EIO, describe(error)) from error
 
 
-def decode(data: bytes, side: int) -> tuple[Image.Image, int]:
-    """The picture, and its pixel count. A large JPEG is decoded smaller, but well above `side`."""
+def decode(data: bytes, side: int | None, decoding: Decoding = _UNFITTED) -> Decoded:
+    """A large JPEG is decoded smaller, but well above `side`."""
     if not data:
         raise UnreadableError("an empty file")
     too_large = f"over {MAX_PIXELS // 10**6} megapixels, the limit for an image"
     try:
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
-        pixels = image.width * image.height
-        if pixels > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        image.draft(None, (max(side * 3 // 2, 200),) * 2)  # much smaller, and its rounded size would skew the signature
-        return as_seen(image), pixels
+        return _decoded(data, side, decoding)
     except Image.DecompressionBombError:
         raise TooLargeError(too_large) from None
     except MemoryError:
@@ -65,18 +88,85 @@ def decode(data: bytes, side: int) -> tuple[Image.Image, int]:
     except UnidentifiedImageError:
         is_page = data.lstrip()[:15].lower().startswith((b"<!doctype html", b"<html"))
         raise UnreadableError("a web page, not an image" if is_page else "not an image") from None
-    except Exception as error:  # each of Pillow's decoders raises its own kinds
+    except Exception as error:  # each decoder raises its own kinds
         raise UnreadableError(f"a damaged image: {describe(error)}") from None
 
 
-def as_seen(image: Image.Image) -> Image.Image:
-    """Upright 8-bit RGB, with white behind whatever is transparent."""
+def _decoded(data: bytes, side: int | None, decoding: Decoding) -> Decoded:
+    try:
+        image = _open(data)
+    except UnidentifiedImageError:
+        if not data.startswith(deep.TIFF):
+            raise
+        return _from_values(deep.tiff_values(data, MAX_PIXELS), decoding)
+    pixels = image.width * image.height
+    if pixels > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    is_deep_tiff = image.format == "TIFF" and len(image.getbands()) > 1 and _tiff_depth(image) > 8
+    is_deep_colour = is_deep_tiff or deep.is_deep_colour_png(data)
+    # Pillow keeps the upper 8 bits, which is right only for values that fill all 16.
+    if is_deep_colour and decoding.version > 1 and decoding.levels.get(INTEGER) != [0, 65535]:
+        return _from_values(deep.tiff_values(data, MAX_PIXELS) if is_deep_tiff else deep.png_values(data), decoding)
+    if side:
+        image.draft(None, (max(side * 3 // 2, 200),) * 2)  # much smaller, and its rounded size would skew the signature
+    seen = as_seen(image, decoding)
+    return seen._replace(pixels=pixels, is_plain=seen.is_plain and not is_deep_colour)
+
+
+def _open(data: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(_without_long_text(data) if data.startswith(deep.PNG) else data), formats=FORMATS)
+
+
+def _without_long_text(png: bytes) -> bytes:
+    """Pillow refuses a picture whose compressed notes, such as an editor's history, unpack to over a megabyte."""
+    kept, start, at = [], 0, len(deep.PNG)
+    while at + 8 <= len(png):
+        length, kind = struct.unpack_from(">I4s", png, at)
+        if kind in (b"zTXt", b"iTXt") and length > _LONG_TEXT and b"tiff:Orientation" not in png[at : at + length]:
+            kept.append(png[start:at])
+            start = at + length + 12
+        at += length + 12
+    return b"".join([*kept, png[start:]])
+
+
+def _tiff_depth(image: Image.Image) -> int:
+    return int(np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 8)))
+
+
+def _from_values(values: np.ndarray | None, decoding: Decoding) -> Decoded:
+    if values is None:
+        raise Image.DecompressionBombError
+    span = None
+    if values.dtype != np.uint8:
+        span = None if kind_of(values) in decoding.levels else Span.of(values)
+        black, white = decoding.fitted([span] if span else []).levels[kind_of(values)]
+        values = to_8_bits(values, black, white)
+    image = Image.fromarray(np.ascontiguousarray(values)).convert("RGB")
+    return Decoded(image, image.width * image.height, is_plain=False, unscaled=span)
+
+
+def as_seen(image: Image.Image, decoding: Decoding = _UNFITTED) -> Decoded:
+    """Behind whatever is transparent lies white, or black if the picture is white itself."""
     image = _upright(image)
     if image.mode.startswith(("I", "F")):  # convert() would clip these to white
-        image = _to_8_bits(image)
+        return _from_deep_grey(image, decoding)
+    corrected = in_srgb(image)
+    if corrected and decoding.version > 1:
+        image = corrected
+    is_white = False
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+        image = image.convert("RGBA")
+        is_white = _is_white_on_nothing(image)
+        ground = "black" if is_white and decoding.version > 1 else "white"
+        image = Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    return Decoded(image, image.width * image.height, is_plain=not (corrected or is_white))
+
+
+def _is_white_on_nothing(image: Image.Image) -> bool:
+    visible = image.getchannel("A").point(lambda opacity: 255 * (opacity > 32))
+    counts = image.convert("L").histogram(visible)
+    return 0 < sum(counts) < 0.98 * image.width * image.height and sum(counts[:_NEARLY_WHITE]) <= 0.02 * sum(counts)
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -89,32 +179,31 @@ def _upright(image: Image.Image) -> Image.Image:
     return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
-def _to_8_bits(image: Image.Image) -> Image.Image:
+def _from_deep_grey(image: Image.Image, decoding: Decoding) -> Decoded:
     values = np.asarray(image)
-    if image.mode.startswith("I;16"):
-        white = 65535
-    else:
-        white = next((usual for usual in (1, 255, 65535) if values.max() <= usual), values.max())
-    clipped = np.clip(np.nan_to_num(values.astype(np.float32)), 0, white)
-    grey = np.round(clipped * (255 / white)).astype(np.uint8)
+    if decoding.version == 1:
+        usual = (65535,) if image.mode.startswith("I;16") else (1, 255, 65535)
+        white = next((white for white in usual if values.max() <= white), values.max())
+        decoding = Decoding(1, {kind_of(values): (0, white)})
+    seen = _from_values(values, decoding)
     if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey)
+        seen.image.paste("white", mask=Image.fromarray(values == image.info["transparency"]))
+    return seen
 
 
-def squeezed(image: Image.Image, side: int) -> np.ndarray:
-    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3))
+def squeezed(image: Image.Image, side: int, filter: int = BICUBIC) -> np.ndarray:
+    return np.asarray(image.resize((side, side), filter, reducing_gap=3))
 
 
-def centre_square(image: Image.Image, side: int) -> np.ndarray:
-    """The shorter side resized to `side`, then the centre. Only the centre is resized, so a panorama is cheap."""
+def centre_square(image: Image.Image, side: int, crop: float = 1.0, filter: int = BICUBIC) -> np.ndarray:
+    """The centre, with `crop` of the shorter side. Only the centre is resized, so a panorama is cheap."""
     box = []
     for length in image.size:
-        resized = side * length // min(image.size)
+        resized = round(side / crop) * length // min(image.size)
         start = round((resized - side) / 2)
         box.append((start * length / resized, (start + side) * length / resized))
     (left, right), (top, bottom) = box
-    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, (left, top, right, bottom), reducing_gap=3))
+    return np.asarray(image.resize((side, side), filter, (left, top, right, bottom), reducing_gap=3))
 
 
 def signature(image: Image.Image) -> np.ndarray:
@@ -126,11 +215,10 @@ def signature(image: Image.Image) -> np.ndarray:
     return np.concatenate([np.asarray(tiny.convert("L")).ravel(), colour, [shape]]).round().astype(np.uint8)
 
 
-def as_loadable(data: bytes, formats: Collection[str]) -> bytes | None:
-    """The picture as a PNG file; or None if it is in one of `formats` already."""
-    image = Image.open(io.BytesIO(data), formats=FORMATS)
-    if image.format in formats or image.format == "MPO":  # a JPEG with further frames
+def as_loadable(data: bytes, formats: Collection[str], decoding: Decoding) -> bytes | None:
+    """The picture as a PNG file; or None if it is in one of `formats` already. A TIFF file keeps all its bands."""
+    if data.startswith(deep.TIFF) or _open(data).format in (*formats, "MPO"):  # that is a JPEG with further frames
         return None
     file = io.BytesIO()
-    as_seen(image).save(file, "PNG")
+    decode(data, None, decoding).image.save(file, "PNG")
     return file.getvalue()

@@ -1,69 +1,112 @@
-"""DATA as a CSV file of paths and categories."""
+"""DATA as a table of images and their categories."""
 
 import ntpath
 import os
 import posixpath
 import unicodedata
+from collections.abc import Iterator
 
 import pandas as pd
 
-from raysgl.data.dataset import SPLITS, Dataset, category_name, hide_secrets, join
-from raysgl.data.folders import Entry, describe_file
+from raysgl.data.dataset import COLUMNS, Dataset, category_name, hide_secrets, join
+from raysgl.data.ids import ImageIndex
+from raysgl.data.listing import Entry, describe_file, describe_files, list_files
+from raysgl.data.reading import Reading
+from raysgl.data.splits import plain_split, split_in
+from raysgl.data.tables import SEVERAL, Table, find_meaning, list_columns, open_table
 from raysgl.errors import RaysglError, redact
-from raysgl.storage.files import is_url
-from raysgl.storage.user_csv import UserRow, read_user_rows
+from raysgl.storage import web
+from raysgl.storage.files import absolute, filesystem, is_url
+from raysgl.storage.user_csv import UserRow
 
-COLUMNS = {
-    "path": ("path", "filepath", "imagepath", "file", "filename", "image"),
-    "category": ("category", "label", "class", "classname"),
-    "split": ("split",),
-}
+IN_SEVERAL = "in several categories"
 
 
-def read_manifest(location: str, *, need_categories: bool = True) -> Dataset:
-    root, name = posixpath.split(location)
-    rows, skipped, seen = [], [], set()
-    for row in read_user_rows(location, COLUMNS, ["path", "category"] if need_categories else ["path"]):
-        split = _split(row, location)
-        entry = _find(row, root)
-        category = _category(row, entry.path)
+def read_manifest(location: str, reading: Reading) -> Dataset:
+    return read_table(open_table(location, reading.columns), *posixpath.split(location), reading)
+
+
+def read_table(table: Table, root: str, name: str, reading: Reading) -> Dataset:
+    """Paths start at --images, or else at `root`."""
+    meaning = find_meaning(table, reading.columns, guess=reading.need_categories)
+    if meaning.unused and reading.need_categories and reading.category_depth != 0:
+        raise RaysglError(
+            f"Cannot tell which column of {table.name} holds the categories. {list_columns(table)} "
+            "Give --category-column, or --category-depth 0 if all are of one."
+        )
+    root = _images_folder(reading.images) if reading.images else root
+    is_labelled = meaning.has_labels and reading.category_depth != 0
+    lone_category = category_name(posixpath.splitext(redact(name))[0]) if reading.need_categories else ""
+    rows, skipped, seen, excluded = [], [], set(), 0
+    for row, entry in _found(list(meaning.rows(table)), table.name, root):
+        category = _category(row, entry.path) if is_labelled else lone_category
+        split = split_of(row, table.name)
         # One file under two categories or splits is two rows: that is a finding, and `clean` reports it.
         identity = (posixpath.normpath(join(root, entry.path)), category, split)
-        if entry.problem or identity in seen:
-            skipped.append((redact(entry.path), entry.problem or "listed twice"))
+        if reading.excludes(entry.path):
+            excluded += 1
+        elif problem := entry.problem or "listed twice" * (identity in seen) or IN_SEVERAL * (category == SEVERAL):
+            skipped.append((redact(entry.path), problem))
         else:
             seen.add(identity)
             rows.append((entry.path, category, split, entry.size, entry.stamp))
-    table = pd.DataFrame(rows, columns=["path", "category", "split", "size", "stamp"])
-    locations = hide_secrets(table)
-    return Dataset(table, name, root=root, skipped=skipped, locations=locations)
+    if skipped and not rows and not is_url(skipped[0][0]):
+        raise RaysglError(
+            f"{table.name} names no image that can be used (the first, {': '.join(skipped[0])}). "
+            f"{list_columns(table)} Give the images' folder with --images, or their column with --path-column."
+        )
+    frame = pd.DataFrame(rows, columns=COLUMNS)
+    dataset = Dataset(frame, name, root=root, unfiled=not is_labelled, skipped=skipped, locations=hide_secrets(frame))
+    dataset.account.form, dataset.account.excluded = f"a table with {meaning}", excluded
+    return dataset
 
 
-def _split(row: UserRow, location: str) -> str:
+def split_of(row: UserRow, table: str) -> str:
     written = row.cells.get("split", "").strip()
-    if written and written.lower() not in SPLITS:
-        raise RaysglError(f"{location} line {row.line} has the split {written!r}. Use train, test or val.")
-    return SPLITS.get(written.lower(), "")
+    if written and not plain_split(written):
+        raise RaysglError(f"{table} line {row.line} has the split {written!r}. Use train, test or val.")
+    return plain_split(written)
+
+
+def _images_folder(given: str) -> str:
+    fs, path = filesystem(folder := absolute(given))
+    if not web.is_web(folder) and not fs.isdir(path):
+        raise RaysglError(f"--images {given} is not a folder.")
+    return folder
 
 
 def _category(row: UserRow, path: str) -> str:
     """Spaces at its ends are a slip, unless the image's folder has them too."""
     verbatim = row.verbatim.get("category", "")
-    is_folder_name = verbatim in path.split("/")[:-1]
+    is_folder_name = bool(verbatim) and verbatim in path.split("/")[:-1]
     return category_name(verbatim if is_folder_name else row.cells.get("category", ""))
 
 
-def _find(row: UserRow, root: str) -> Entry:
+def _found(rows: list[UserRow], table: str, root: str) -> Iterator[tuple[UserRow, Entry]]:
+    """If no path leads to a file, they are ids, and are looked for in every folder below `root`."""
+    as_written = describe_files([join(root, row.cells["path"]) for row in rows])
+    entries = [_entry(row, root, entry) for row, entry in zip(rows, as_written, strict=True)]
+    can_search = not web.is_web(root) and not any(is_url(row.cells["path"]) for row in rows)
+    if rows and can_search and all(entry.problem for entry in entries):
+        index, own_split = ImageIndex(list_files(root)), split_in(posixpath.basename(table)) or "train"
+        for number, row in enumerate(rows):
+            entry = index.find(row.cells["path"], row.cells.get("category", ""), split_of(row, table) or own_split)
+            entries[number] = entries[number] if entry.problem == "no such file" else entry
+    return zip(rows, entries, strict=True)
+
+
+def _entry(row: UserRow, root: str, as_written: Entry) -> Entry:
     """The file that a path means, whichever system wrote it."""
     written = row.cells["path"]
     if not written:
         return Entry(f"line {row.line}", problem="no path")
+    if not as_written.problem or is_url(written):
+        return as_written._replace(path=written.replace(os.path.sep, "/"))
     slashes = written.strip().replace("\\", "/")
     accents = [unicodedata.normalize(form, slashes) for form in ("NFC", "NFD")]
-    for path in dict.fromkeys([written, slashes, *accents, row.verbatim["path"]]):
-        entry = describe_file(path, join(root, path))
-        if not entry.problem:
+    for path in dict.fromkeys([slashes, *accents, row.verbatim["path"]]):
+        if path != written and not (entry := describe_file(path, join(root, path))).problem:
             return entry
-    if os.name != "nt" and ntpath.splitdrive(written)[0] and not is_url(written):
+    if os.name != "nt" and ntpath.splitdrive(written)[0]:
         return Entry(written, problem="a path on a Windows drive; make it relative to the CSV file")
-    return entry._replace(path=written)
+    return as_written._replace(path=written)

@@ -11,8 +11,9 @@ import filelock
 
 from raysgl.data.dataset import TEST, TRAIN, Dataset
 from raysgl.data.folders import read_folder
+from raysgl.data.reading import Reading
 from raysgl.data.vectors import from_arrays
-from raysgl.storage.files import reaching
+from raysgl.storage.files import absolute, reaching
 
 
 def read_digits() -> Dataset:
@@ -60,13 +61,13 @@ def _imagenette(datasets: Any, root: Path) -> Path:
 DOWNLOADS = {"stl10": _stl10, "cifar10": _cifar10, "caltech101": _caltech101, "imagenette": _imagenette}
 
 
-def read_download(name: str, cache_dir: Path) -> Dataset:
+def read_download(name: str, reading: Reading) -> Dataset:
     from torchvision import datasets
 
-    root = cache_dir / "datasets" / name
+    root = reading.cache / "datasets" / name
     with reaching(f"download {name} to {root}"):
         root.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(root / ".lock"), contextlib.redirect_stdout(sys.stderr):
-            dataset = read_folder(str(DOWNLOADS[name](datasets, root)))
+            dataset = read_folder(absolute(str(DOWNLOADS[name](datasets, root))), reading)
     dataset.name, dataset.is_folder = name, False  # nothing is quarantined from a download
     return dataset.without(dataset.table["category"] == "BACKGROUND_Google", "Caltech-101's background is no category")

@@ -1,19 +1,20 @@
 """Loading a backbone's network, and running it on a batch of prepared images."""
 
 import functools
-import os
+import inspect
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 
-from raysgl.data.backbones import Backbone, fetch
+from raysgl.data.backbones import Backbone, folder_of
 from raysgl.errors import RaysglError, describe
 
 Forward = Callable[[torch.Tensor], torch.Tensor]
+_NOT_NEEDED = ("pooler", "mask_token", "num_batches_tracked")
 _loaded: dict[tuple[str, str], Forward] = {}
 _loading = threading.Lock()
 
@@ -25,10 +26,31 @@ def run_network(backbone: Backbone, squares: np.ndarray, device: str) -> np.ndar
             _loaded.clear()
             _loaded[backbone.key, device] = load_network(backbone).to(device, memory_format=torch.channels_last)
         forward = _loaded[backbone.key, device]
+    if device == "cpu":
+        return _features(
+            forward, backbone, squares, device, torch.bfloat16 if backbone.fast and has_bfloat16() else None
+        )
+    return _on_gpu(forward, backbone, squares, device)
+
+
+def _on_gpu(forward: Forward, backbone: Backbone, squares: np.ndarray, device: str) -> np.ndarray:
+    """In float16. A batch that runs out of memory is halved, and an image that overflows is done again in float32."""
+    try:
+        features = _features(forward, backbone, squares, device, torch.float16)
+        if (overflowed := ~np.isfinite(features).all(axis=1)).any():
+            features[overflowed] = _features(forward, backbone, squares[overflowed], device, None)
+        return features
+    except RuntimeError as error:
+        if "out of memory" not in str(error) or len(squares) == 1:
+            raise
+    return np.concatenate([_on_gpu(forward, backbone, half, device) for half in np.array_split(squares, 2)])
+
+
+def _features(
+    forward: Forward, backbone: Backbone, squares: np.ndarray, device: str, reduced: torch.dtype | None
+) -> np.ndarray:
     mean, std = (torch.tensor(values, device=device) * 255 for values in (backbone.mean, backbone.std))
-    on_gpu = device != "cpu"
-    reduced = on_gpu or (backbone.fast and has_bfloat16())
-    precision = torch.autocast("cuda" if on_gpu else "cpu", torch.float16 if on_gpu else torch.bfloat16, reduced)
+    precision = torch.autocast(device.partition(":")[0], reduced) if reduced else nullcontext()
     with torch.inference_mode(), precision:
         batch = ((torch.from_numpy(squares).to(device) - mean) / std).permute(0, 3, 1, 2)
         return forward(batch).float().cpu().numpy()
@@ -40,15 +62,6 @@ def has_bfloat16() -> bool:
     from llvmlite import binding
 
     return bool(binding.get_host_cpu_features().get("avx512bf16"))
-
-
-def folder_of(backbone: Backbone) -> str:
-    """Where this machine has the weights. It may be another machine than the driver's."""
-    if os.path.isdir(backbone.folder):
-        return backbone.folder
-    if os.path.isabs(backbone.name):
-        raise RaysglError(f"A worker cannot see the model {backbone.folder}. Put it on storage that every node shares.")
-    return fetch(backbone.name, backbone.revision, None)
 
 
 class Network(torch.nn.Module):
@@ -66,7 +79,7 @@ def load_network(backbone: Backbone) -> Network:
     folder = folder_of(backbone)
     try:
         with torch.random.fork_rng(devices=[]):
-            model, forward = (_timm if backbone.library == "timm" else _transformers)(folder)
+            model, forward = _timm(folder) if backbone.library == "timm" else _transformers(folder, backbone.pooling)
     except Exception as error:
         raise RaysglError(f"Cannot load the backbone {backbone.name}: {describe(error)}") from error
     return Network(model, forward).eval()
@@ -105,18 +118,31 @@ def load_pretrained(folder: str) -> tuple[Any, dict[str, Any]]:
         return AutoModel.from_pretrained(folder, trust_remote_code=False, output_loading_info=True, dtype=torch.float32)
 
 
-def _transformers(folder: str) -> tuple[Any, Forward]:
-    model, info = load_pretrained(folder)
-    model = getattr(model, "vision_model", model)
-    if model.main_input_name != "pixel_values":
+def _transformers(folder: str, pooling: str = "") -> tuple[Any, Forward]:
+    whole, info = load_pretrained(folder)
+    model = getattr(whole, "vision_model", whole)
+    if "pixel_values" not in inspect.signature(model.forward).parameters:
         raise ValueError("it is not an image model.")
-    has_pooler = not any("pooler" in key for key in info["missing_keys"])  # a classifier's checkpoint leaves it random
+    missing = [key for key in info["missing_keys"] if model is whole or key.startswith("vision_model.")]
+    if lacking := sorted(key for key in missing if not any(name in key for name in _NOT_NEEDED)):
+        raise ValueError(
+            f"its checkpoint lacks {len(lacking)} of the weights that config.json needs, such as {lacking[0]}."
+        )
+    has_pooler = not any("pooler" in key for key in missing)  # a classifier's checkpoint leaves it random
+    if pooling == "unmasked":
+        model.config.mask_ratio = 0.0
 
     def forward(batch: torch.Tensor) -> torch.Tensor:
-        output = model(pixel_values=batch)
-        if has_pooler and getattr(output, "pooler_output", None) is not None:
+        extra = {}
+        if pooling == "unmasked":  # it would also shuffle the patches at random
+            patches = (batch.shape[-1] // model.config.patch_size) ** 2
+            extra["noise"] = torch.arange(patches, device=batch.device).expand(batch.shape[0], -1)
+        output = model(pixel_values=batch, **extra)
+        if has_pooler and pooling != "mean" and getattr(output, "pooler_output", None) is not None:
             return output.pooler_output
         state = output.last_hidden_state
-        return state[:, 0] if state.ndim == 3 else state.mean(dim=(2, 3))
+        if state.ndim == 4:
+            return state.mean(dim=(2, 3))
+        return state.mean(dim=1) if pooling == "mean" else state[:, 0]
 
     return model, forward

@@ -1,53 +1,82 @@
-"""Which reader a DATA needs. A new form of DATA is one branch of `open_data`."""
+"""Which reader a DATA needs. A new form of file is one reader, and one entry in READERS."""
 
 import difflib
 import os
-from collections.abc import Mapping
-from pathlib import Path
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from raysgl.data import containers
 from raysgl.data.dataset import Dataset
-from raysgl.data.folders import read_folder
+from raysgl.data.folders import read_container, read_folder
 from raysgl.data.manifest import read_manifest
 from raysgl.data.named import DOWNLOADS, read_digits, read_download
+from raysgl.data.objects import Images, read_images
+from raysgl.data.reading import Reading
 from raysgl.data.vectors import from_arrays, read_feature_file
 from raysgl.errors import RaysglError
+from raysgl.storage import web
 from raysgl.storage.files import absolute, filesystem, reaching
 
-# A location or a name, or arrays under the keys of a feature file.
-Source = str | Mapping[str, Any]
+# A location or a name, a Python object with images, or arrays under the keys of a feature file.
+Source = str | Images | Mapping[str, Any]
+Reader = Callable[[str, Reading], Dataset]
+
+READERS: dict[str, Reader] = {
+    **dict.fromkeys((".csv", ".tsv", ".jsonl"), read_manifest),
+    **dict.fromkeys(containers.KINDS, read_container),
+    ".npz": lambda location, reading: _excluding(read_feature_file(location), reading),
+}
+_CHAINED = re.compile(r"(?:zip|tar)://(.*?)::(.+)")  # fsspec's way to name a folder in an archive
 
 
-def open_data(
-    source: Source, cache_dir: Path, *, need_categories: bool = True, moved: Mapping[str, str] | None = None
-) -> Dataset:
+def open_data(source: Source, reading: Reading) -> Dataset:
     """List DATA's rows. A file or folder of the same name wins over a named dataset."""
-    if not isinstance(source, str):
+    if isinstance(source, Mapping):
         return from_arrays(source, "array").check_not_empty("The array")
-    location = absolute(os.path.expanduser(source))
-    fs, path = filesystem(location)
-    with reaching(f"read {source}"):
-        is_folder, is_file = bool(source) and fs.isdir(path), fs.isfile(path)
-    if is_folder:
-        dataset = read_folder(location, moved)
-    elif is_file and path.lower().endswith((".csv", ".tsv")):
-        dataset = read_manifest(location, need_categories=need_categories)
-    elif is_file and path.lower().endswith(".npz"):
-        dataset = read_feature_file(location)
-    elif is_file:
-        raise RaysglError(f"{source} is not a form of DATA. Give a folder of images, a .csv file or an .npz file.")
-    elif source.lower() == "digits":
-        dataset = read_digits()
-    elif source.lower() in DOWNLOADS:
-        dataset = read_download(source.lower(), cache_dir)
-    else:
-        close = difflib.get_close_matches(source, ["digits", *DOWNLOADS], n=1)
-        remedy = (
-            f"Did you mean {close[0]}?" if close else "Give a folder, a .csv or .npz file, or a name such as digits."
-        )
-        raise RaysglError(f"DATA {source} does not exist. {remedy}")
-    if is_folder or is_file:
-        dataset.source = location
-    if need_categories:
+    dataset = read_images(source, reading) if isinstance(source, Images) else _read(source, reading)
+    if reading.need_categories:
         dataset = dataset.without(dataset.table["category"] == "", "in no category")
-    return dataset.check_not_empty(source)
+    return dataset.check_not_empty(source if isinstance(source, str) else "DATA")
+
+
+def _read(source: str, reading: Reading) -> Dataset:
+    chained = _CHAINED.fullmatch(source)
+    location = absolute(os.path.expanduser(f"{chained[2]}/{chained[1]}" if chained else source))
+    with reaching(f"read {source}"):
+        reader = _reader_of(location) if source else None
+    if reader:
+        dataset = reader(location, reading)
+        dataset.source = location
+        return dataset
+    if source.lower() == "digits":
+        return read_digits()
+    if source.lower() in DOWNLOADS:
+        return read_download(source.lower(), reading)
+    close = difflib.get_close_matches(source, ["digits", *DOWNLOADS], n=1)
+    remedy = f"Did you mean {close[0]}?" if close else "Give a folder, a table, an archive, or a name such as digits."
+    raise RaysglError(f"DATA {source} does not exist. {remedy}")
+
+
+def _reader_of(location: str) -> Reader | None:
+    name = (location.partition("?")[0] if web.is_web(location) else location).lower()
+    by_suffix = next((reader for suffix, reader in READERS.items() if name.endswith(suffix)), None)
+    if containers.member_at(location):
+        return read_container
+    if by_suffix and web.is_web(location):
+        return by_suffix
+    fs, path = filesystem(location)
+    if fs.isdir(path):
+        return read_folder
+    if not fs.isfile(path):
+        return None
+    if by_suffix is None:
+        raise RaysglError(f"{location} is not a form of DATA. Give a folder, or a file in {', '.join(READERS)}.")
+    return by_suffix
+
+
+def _excluding(dataset: Dataset, reading: Reading) -> Dataset:
+    if reading.exclude:
+        is_excluded = dataset.table["path"].map(reading.excludes).astype(bool)
+        dataset.table, dataset.account.excluded = dataset.table[~is_excluded], int(is_excluded.sum())
+    return dataset

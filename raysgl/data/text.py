@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from raysgl.data.backbones import Backbone
+from raysgl.data.backbones import Backbone, folder_of
 from raysgl.errors import RaysglError, describe
 from raysgl.numerics import unit_rows
 
@@ -17,7 +17,7 @@ def embed_texts(backbone: Backbone, texts: Sequence[str]) -> np.ndarray:
     import torch
     from transformers import AutoTokenizer
 
-    from raysgl.data.networks import folder_of, load_pretrained, quietly
+    from raysgl.data.networks import load_pretrained, quietly
 
     folder = folder_of(backbone)
     try:

@@ -9,6 +9,7 @@ from raysgl.judging.rows import Rows
 
 NO_CATEGORY = -1
 AT_HOME = 0.5  # below this reach, an image would pass in a category
+FEW_ROWS = 24  # in a dataset of this size, where the scales are little more than guesses, the log odds fall by 1
 CAUTION = 4.0  # the log odds fall by this, times the accuracy that a weak backbone lacks
 
 
@@ -36,6 +37,7 @@ def judge(rows: Rows, by_category: signals.ByCategory) -> Verdicts:
     is_distinct = overlap.groups[alternative] != overlap.groups[rows.labels]
     fits_elsewhere = (found.misfiling.prior[:, 0] < 0.5) & (found.alternative < AT_HOME)
     accuracy = categories.accuracy(found.misfiling, (log_odds < 0) & is_distinct)
+    log_odds -= FEW_ROWS / len(rows)
     log_odds -= CAUTION * max(categories.WEAK - (accuracy or 1), 0)
     log_odds = np.where(fits_elsewhere & ~is_distinct, np.minimum(log_odds, -0.1), log_odds)
     is_sure = odds.is_suggestion_sure(found, log_odds) & is_distinct

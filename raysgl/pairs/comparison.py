@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from raysgl.data import images
+from raysgl.data.decoding import Decoding
 from raysgl.data.measures import within_border
 from raysgl.pairs.alignment import SYMMETRIES, Overlay, edge_correlation, in_pixels, overlay, refine
 
@@ -55,15 +56,15 @@ class _Picture:
         return self.filled * self.colours.shape[0] * self.colours.shape[1]
 
 
-def compare_files(pairs: Sequence[tuple[str, str, np.ndarray]]) -> list[Relation]:
+def compare_files(pairs: Sequence[tuple[str, str, np.ndarray]], decoding: Decoding) -> list[Relation]:
     """A worker's task. Each pair has two locations, and the warp between their sketches."""
-    load = functools.lru_cache(8)(_load)
+    load = functools.lru_cache(8)(lambda location: _load(location, decoding))
     return [_relation(load(first), load(second), warp) for first, second, warp in pairs]
 
 
-def _load(location: str) -> _Picture | None:
+def _load(location: str, decoding: Decoding) -> _Picture | None:
     try:
-        picture, _ = images.decode(images.read_file(location), SIDE // 2)
+        picture = images.decode(images.read_file(location), SIDE // 2, decoding).image
     except (images.UnreadableError, OSError):
         return None
     size = picture.size

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from raysgl.checks.registry import all_kinds
+from raysgl.data.backbones import decoding_of
 from raysgl.progress import Progress
 from raysgl.report.catalogue import Catalogue, Json, View
 from raysgl.report.pages import review_page
@@ -29,7 +30,7 @@ def offline_page(
     cards, typical = _cards(catalogue)
     paths = catalogue.images["path"].iloc[list(cards)].tolist()
     wanted = {card["content"]: locate(path) for card, path in zip(cards.values(), paths, strict=True)} if locate else {}
-    made = gather_thumbnails(wanted, pool, run, progress)
+    made = gather_thumbnails(wanted, decoding_of(summary["backbone"]), pool, run, progress)
     pictures, size, listed = {}, 0, []
     for card in cards.values():
         if (data := made.get(card["content"])) and card["content"] not in pictures:

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 
 from raysgl.data import images
+from raysgl.data.decoding import Decoding
 from raysgl.progress import Progress
 from raysgl.storage.run import RunFolder
 from raysgl.work import Failure, Pool, Task
@@ -15,11 +16,11 @@ ARCHIVE = "thumbnails.zip"
 _TASK = 64
 
 
-def thumbnail(location: str, side: int) -> bytes:
+def thumbnail(location: str, side: int, decoding: Decoding) -> bytes:
     """A JPEG of the picture as the backbone saw it. A file that cannot be read gives no bytes."""
     try:
-        image, _ = images.decode(images.read_file(location), side * 2 // 3)
-    except Exception:  # each storage service raises its own kinds
+        image = images.decode(images.read_file(location), side * 2 // 3, decoding).image
+    except (images.UnreadableError, OSError, MemoryError):
         return b""
     image.thumbnail((side, side))
     image.info.clear()
@@ -28,12 +29,14 @@ def thumbnail(location: str, side: int) -> bytes:
     return file.getvalue()
 
 
-def make_thumbnails(locations: Sequence[str]) -> list[bytes]:
+def make_thumbnails(locations: Sequence[str], decoding: Decoding) -> list[bytes]:
     """A worker's task."""
-    return [thumbnail(location, SIDE) for location in locations]
+    return [thumbnail(location, SIDE, decoding) for location in locations]
 
 
-def gather_thumbnails(wanted: Mapping[str, str], pool: Pool, run: RunFolder, progress: Progress) -> dict[str, bytes]:
+def gather_thumbnails(
+    wanted: Mapping[str, str], decoding: Decoding, pool: Pool, run: RunFolder, progress: Progress
+) -> dict[str, bytes]:
     """`wanted` has each content's location."""
     made = {}
     if run.had(ARCHIVE):
@@ -42,7 +45,7 @@ def gather_thumbnails(wanted: Mapping[str, str], pool: Pool, run: RunFolder, pro
     missing = [content for content in wanted if not made.get(content)]
     parts = [missing[start : start + _TASK] for start in range(0, len(missing), _TASK)]
     tasks = [
-        Task(part, make_thumbnails, ([wanted[content] for content in part],), seconds=0.01 * len(part))
+        Task(part, make_thumbnails, ([wanted[content] for content in part], decoding), seconds=0.01 * len(part))
         for part in parts
     ]
     with progress.bar("Thumbnails", len(missing), "images") as advance:

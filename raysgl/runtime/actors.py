@@ -13,7 +13,7 @@ import ray
 from raysgl.errors import RaysglError, describe
 from raysgl.options import Options
 from raysgl.progress import Progress
-from raysgl.runtime import ray_private
+from raysgl.runtime.devices import CPU, device_of_worker, unusable
 from raysgl.runtime.diagnostics import Diagnostics
 from raysgl.runtime.worker import Worker
 from raysgl.work import Failure, Shared, Task, WorkerReport
@@ -71,7 +71,9 @@ class ActorPool:
     actor rather than to Ray's task retry, which would wait for an actor whose node may never come back.
     """
 
-    def __init__(self, options: Options, progress: Progress, diagnostics: Diagnostics) -> None:
+    def __init__(self, options: Options, progress: Progress, diagnostics: Diagnostics, *, may_grow: bool) -> None:
+        self._may_grow = may_grow
+        self._gpus_fail = False  # a GPU actor has had to compute on a core
         self._options, self._progress, self._diagnostics = options, progress, diagnostics
         self._slots: list[_Slot] = []
         self._reports: list[WorkerReport] = []
@@ -81,7 +83,12 @@ class ActorPool:
         self._mention_unmet_requests()
 
     def gpu_workers(self) -> int:
-        return self._limits[Resource.GPU]
+        return self._gpus_present
+
+    def gpu_works(self) -> bool:
+        if self.gpu_workers() and not any(report.gpus for report in self._reports):
+            list(self.map([Task("device", device_of_worker, (), gpu=True)]))
+        return any(report.device != CPU for report in self._reports)
 
     def workers(self) -> list[WorkerReport]:
         return self._reports
@@ -129,6 +136,10 @@ class ActorPool:
         slot.call, slot.report = None, report
         self._reports.append(report)
         self._progress.detail(f"A worker started on {report.host}, as process {report.pid}, on {report.device}")
+        if slot.resource is Resource.GPU and report.device == CPU and not self._gpus_fail:
+            self._gpus_fail = True
+            self._progress.warn(f"On {report.host}, {unusable(report.problem)}")
+            self._update_limits()
 
     def _collect(self, slot: _Slot, task: Task, queues: Queues, losses: Counter[int]) -> Iterator[tuple[Any, Any]]:
         """The task's key and outcome; or nothing, if it lost its worker and goes to another."""
@@ -145,40 +156,49 @@ class ActorPool:
                 return
             outcome = Failure(f"It lost {ATTEMPTS} workers: {describe(error)}", str(error))
         slot.count(task)
+        if slot.resource is Resource.GPU and _has_cuda_error(outcome):  # its process cannot use the GPU again
+            self._release(lambda other: other is slot)
+            losses[id(task)] += 1
+            if losses[id(task)] < ATTEMPTS:
+                self._progress.say("A worker had a CUDA error. Its work goes to a new one.")
+                queues[_preferred(task)].appendleft(task)
+                return
         self._dispatch(queues)  # before the driver stops to write the result
         yield task.key, outcome
 
     def _update_limits(self) -> None:
-        """How many actors of each kind the cluster has room for, now or by scaling up."""
-        options = self._options
-        present, possible = ray.cluster_resources(), ray_private.most_resources()
-        # Only an explicit request, or having none at all, makes the autoscaler add nodes.
-        gpus_wanted = max(present.get("GPU", 0), 1) if options.gpus is None else options.gpus
-        gpus = min(gpus_wanted, max(present.get("GPU", 0), possible.get("GPU", 0)))
-        cores_to_ask_for = min(possible.get("CPU", 0), options.workers or 1)
-        cores = max(present.get("CPU", 0), cores_to_ask_for, 1)
-        actors_per_gpu = int(1 / options.gpus_per_worker + 1e-9)
-        cap = options.workers or math.inf
-        self._limits = {Resource.GPU: int(min(int(gpus) * actors_per_gpu, cap)), Resource.CORE: int(min(cores, cap))}
+        """How many actors of each kind to ask for. Only --gpus and --workers, or having no core, ask for more nodes."""
+        options, present = self._options, ray.cluster_resources()
+        gpus, cores = int(present.get("GPU", 0)), int(present.get("CPU", 0))
+        gpus_wanted = gpus if options.gpus is None else options.gpus if self._may_grow else min(options.gpus, gpus)
+        actors_per_gpu, cap = int(1 / options.gpus_per_worker + 1e-9), options.workers or math.inf
+        gpu_actors = int(min(gpus_wanted * actors_per_gpu, cap))
+        core_actors = options.workers or max(cores, 1)
+        if (
+            self._gpus_fail
+            and min(cores, core_actors) > gpu_actors
+            and all(report.device == CPU for report in self._reports)
+        ):
+            gpu_actors = 0
+            self._release(lambda slot: slot.resource is Resource.GPU and slot.task is None and slot.call is None)
+        self._limits = {Resource.GPU: gpu_actors, Resource.CORE: core_actors}
+        self._gpus_present, self._cores_present = min(gpu_actors, gpus * actors_per_gpu), cores
         self._looked_at = time.monotonic()
 
     def _mention_unmet_requests(self) -> None:
         options, say = self._options, self._progress.say
+        joining = " Nodes that join will be used." * self._may_grow
         if options.gpus and not self.gpu_workers():
-            self._progress.warn(
-                f"--gpus {options.gpus}: this Ray has no GPU and cannot add one, so the work runs on CPUs."
-            )
+            self._progress.warn(f"--gpus {options.gpus}: this Ray has no GPU, so the work starts on CPUs.{joining}")
         elif options.gpus and self.gpu_workers() < options.gpus // options.gpus_per_worker and not options.workers:
-            say(f"--gpus {options.gpus}: this Ray has fewer. Nodes that join will be used.")
-        room = max(self._limits.values())
+            say(f"--gpus {options.gpus}: this Ray has fewer.{joining}")
+        room = max(self._gpus_present, self._cores_present)
         if options.workers and options.workers > room:
-            say(f"--workers {options.workers}: this Ray has room for {room}. Nodes that join will be used.")
+            say(f"--workers {options.workers}: this Ray has room for {room}.{joining}")
 
     def _queues_for(self, resource: Resource, queues: Queues) -> list[deque[Task]]:
         """What an actor of this kind takes. Without GPUs, cores take everything."""
-        if self.gpu_workers():
-            return [queues[resource]]
-        return list(queues.values()) if resource is Resource.CORE else []
+        return list(queues.values()) if resource is Resource.CORE and not self.gpu_workers() else [queues[resource]]
 
     def _slots_of(self, resource: Resource) -> list[_Slot]:
         return [slot for slot in self._slots if slot.resource is resource]
@@ -194,7 +214,8 @@ class ActorPool:
             wanted = min(self._limits[resource], waiting + running)
             for _ in range(wanted - len(slots)):
                 self._add_actor(resource)
-            if waiting and not any(slot.started for slot in slots):
+            is_needed = resource is Resource.CORE or self.gpu_workers()
+            if waiting and is_needed and not any(slot.started for slot in slots):
                 starved.append(resource)
         if last and not queues[Resource.GPU]:
             self._release(lambda slot: slot.resource is Resource.GPU and slot.task is None)
@@ -220,7 +241,9 @@ class ActorPool:
         elif now - self._noticed_at > NOTICE:
             self._noticed_at = now
             self._progress.warn(f"Waiting for a free {starved[0]} on the cluster.")
-            self._release(lambda slot: slot.resource not in starved)  # another job may be waiting for just these
+            self._release(
+                lambda slot: slot.resource not in starved and slot.started
+            )  # another job may be waiting for just these
 
     def _dispatch(self, queues: Queues) -> None:
         for slot in self._slots:
@@ -233,10 +256,8 @@ class ActorPool:
     def _other_gpus_are_starting(self) -> bool:
         if time.monotonic() - self._created_at >= GPU_GRACE:
             return False
-        if all(slot.started for slot in self._slots_of(Resource.GPU)):
-            return False
-        needed = self.gpu_workers() * self._options.gpus_per_worker
-        return ray.cluster_resources().get("GPU", 0) >= needed
+        slots = self._slots_of(Resource.GPU)
+        return sum(slot.started for slot in slots) < min(len(slots), self.gpu_workers())
 
     def _release(self, chosen: Callable[[_Slot], bool]) -> None:
         for slot in list(filter(chosen, self._slots)):
@@ -244,9 +265,16 @@ class ActorPool:
             self._slots.remove(slot)
 
 
+def _has_cuda_error(outcome: Any) -> bool:
+    parts = outcome if isinstance(outcome, list) else [outcome]
+    return any(isinstance(part, Failure) and "CUDA error" in part.message for part in parts)
+
+
 def _sent(argument: Any) -> Any:
     if not isinstance(argument, Shared):
         return argument
+    if argument.once:
+        return argument.make()
     if argument.handle is None:
         argument.handle = ray.put(argument.make())
     return argument.handle

@@ -21,9 +21,11 @@ import psutil
 
 from raysgl.errors import RaysglError, describe
 from raysgl.progress import Progress
+from raysgl.runtime.devices import CUDA, usable_device
 from raysgl.runtime.diagnostics import Diagnostics
 
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
+ACTOR_BYTES, DRIVER_BYTES = 700 * 2**20, 1500 * 2**20  # the second is for Ray's own processes too
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -87,8 +89,19 @@ def _start(
     stack.callback(diagnostics.keep_ray_logs, ray_private.logs_in(folder))
     stack.callback(_end_stragglers, folder)
     stack.callback(ray.shutdown)
-    cores = max(workers or 0, joblib.cpu_count())
-    ray_private.init_in(folder, address="local", include_dashboard=False, num_cpus=cores, **output)
+    cores = max(workers, joblib.cpu_count()) if workers else cores_with_memory(progress)
+    gpus = None if usable_device().name == CUDA else 0  # Ray would also count those that torch cannot use
+    ray_private.init_in(folder, address="local", include_dashboard=False, num_cpus=cores, num_gpus=gpus, **output)
+
+
+def cores_with_memory(progress: Progress) -> int:
+    cores, free = joblib.cpu_count(), psutil.virtual_memory().available
+    room = max(1, (free - DRIVER_BYTES) // ACTOR_BYTES)
+    if room < cores:
+        progress.say(
+            f"{free / 2**30:.1f} GiB of free memory is enough for {room} of {cores} cores. --workers overrules this."
+        )
+    return min(cores, room)
 
 
 def _check_reachable(address: str) -> None:

@@ -1,7 +1,5 @@
 """`--workers 0`: a thread per core in this process. The numerics release the interpreter's lock."""
 
-import os
-import shutil
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -12,23 +10,20 @@ from typing import Any
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from raysgl.training.stack import resolve_device
+from raysgl.runtime.devices import CPU, CUDA, usable_device
 from raysgl.work import Shared, Task, WorkerReport, attempt
-
-
-def usable_device() -> str:
-    """Importing torch takes seconds, so it is only asked on a machine with NVIDIA's driver."""
-    has_driver = os.path.exists("/proc/driver/nvidia") or shutil.which("nvidia-smi")
-    return resolve_device("auto") if has_driver else "cpu"
 
 
 class LocalPool:
     def __init__(self, gpus: int | None = None) -> None:
-        self._device = "cpu" if gpus == 0 else usable_device()
+        self._device = CPU if gpus == 0 else usable_device().name
         self._gpu = threading.Lock()
 
     def gpu_workers(self) -> int:
-        return int(self._device != "cpu")
+        return int(self._device == CUDA)
+
+    def gpu_works(self) -> bool:
+        return self._device != CPU
 
     def workers(self) -> list[WorkerReport]:
         return []
@@ -50,7 +45,7 @@ class LocalPool:
 
     def _run(self, task: Task) -> tuple[Any, Any]:
         args = [arg.make() if isinstance(arg, Shared) else arg for arg in task.args]
-        keywords = {"device": self._device} if task.gpu else {}
-        uses_gpu = task.gpu and self.gpu_workers()
+        uses_gpu = task.gpu and (self._device == CUDA or (self.gpu_works() and task.torch))  # MPS only embeds
+        keywords = {"device": self._device if uses_gpu else CPU} if task.gpu else {}
         with self._gpu if uses_gpu else nullcontext():
             return task.key, attempt(task.function, *args, **keywords)

@@ -11,6 +11,7 @@ from joblib import cpu_count
 
 from raysgl.options import Options
 from raysgl.progress import Progress
+from raysgl.runtime.devices import MPS, unusable, usable_device
 from raysgl.runtime.diagnostics import Diagnostics
 from raysgl.work import Failure, Task, WorkerReport
 
@@ -29,6 +30,7 @@ class LazyPool:
         self._options, self._progress, self._diagnostics, self._stack = options, progress, diagnostics, stack
         self._impatient = impatient and not _is_ray_asked_for(options)
         self._pool: Any = None
+        self._has_mentioned_gpu = False
         self._seconds_connecting = 0.0
 
     @property
@@ -39,7 +41,10 @@ class LazyPool:
         if not tasks:
             return
         is_quick = self._may_wait() and sum(task.seconds for task in tasks) / cpu_count() < RAY_SECONDS
-        for key, outcome in (self._start_threads() if is_quick else self._started()).map(tasks, last=last):
+        is_for_mps = all(task.gpu and task.torch for task in tasks) and self._has_mps()
+        for key, outcome in (self._start_threads() if is_quick or is_for_mps else self._started()).map(
+            tasks, last=last
+        ):
             for part in outcome if isinstance(outcome, list) else [outcome]:
                 if isinstance(part, Failure):
                     self._diagnostics.record(f"The task {str(key)[:200]}", part.traceback or part.message)
@@ -47,6 +52,13 @@ class LazyPool:
 
     def gpu_workers(self) -> int:
         return (self._start_threads() if self._may_wait() else self._started()).gpu_workers()
+
+    def gpu_works(self) -> bool:
+        return (self._start_threads() if self._may_wait() or self._has_mps() else self._started()).gpu_works()
+
+    def _has_mps(self) -> bool:
+        """This process embeds on it, which leaves Ray's actors, one per core, to the rest."""
+        return self._options.gpus != 0 and not _is_joining(self._options) and usable_device().name == MPS
 
     def workers(self) -> list[WorkerReport]:
         return self._pool.workers() if self._pool else []
@@ -65,25 +77,38 @@ class LazyPool:
     def _start_threads(self) -> Any:
         from raysgl.runtime.local import LocalPool
 
+        self._mention_unusable_gpu()
         return LocalPool(self._options.gpus)
+
+    def _mention_unusable_gpu(self) -> None:
+        if not self._has_mentioned_gpu and self._options.gpus != 0 and usable_device().problem:
+            self._progress.warn(unusable(usable_device().problem))
+        self._has_mentioned_gpu = True
 
     def _start_actors(self) -> Any:
         from raysgl.runtime.connection import connected
 
         start, options = time.perf_counter(), self._options
+        is_joining = _is_joining(options)
         self._stack.enter_context(connected(options.address, options.workers, self._progress, self._diagnostics))
         from raysgl.runtime.actors import ActorPool
 
-        pool = ActorPool(options, self._progress, self._diagnostics)
+        if not is_joining:
+            self._mention_unusable_gpu()
+        pool = ActorPool(options, self._progress, self._diagnostics, may_grow=is_joining)
         self._stack.callback(pool.close)
         self._seconds_connecting = time.perf_counter() - start
         return pool
 
 
-def _is_ray_asked_for(options: Options) -> bool:
+def _is_joining(options: Options) -> bool:
+    """Whether there is a Ray to use, other than an embedded one."""
     is_running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-    is_named = options.address or os.environ.get("RAY_ADDRESS")
-    return bool(is_running or is_named or options.workers is not None or options.gpus)
+    return bool(is_running or options.address or os.environ.get("RAY_ADDRESS"))
+
+
+def _is_ray_asked_for(options: Options) -> bool:
+    return bool(_is_joining(options) or options.workers is not None or options.gpus)
 
 
 @contextmanager

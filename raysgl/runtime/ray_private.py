@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from ray._private import node, ray_constants, state
+from ray._private import node, ray_constants
 
 
 @contextmanager
@@ -35,11 +35,6 @@ def init_in(folder: str, **settings: Any) -> None:
 
 def logs_in(folder: str) -> Path:
     return Path(folder, "session_latest", "logs")
-
-
-def most_resources() -> Mapping[str, float]:
-    """What the cluster's configuration lets it grow to; empty if that is not known."""
-    return state.state.get_max_resources_from_cluster_config() or {}
 
 
 def flatten_space(space: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:

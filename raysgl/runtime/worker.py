@@ -7,6 +7,7 @@ from typing import Any
 
 import ray
 
+from raysgl.runtime.devices import CPU, CUDA, usable_device
 from raysgl.work import WorkerReport, attempt
 
 
@@ -16,15 +17,15 @@ class Worker:
         from threadpoolctl import threadpool_limits
 
         from raysgl.detectors.autoencoder import SGLAutoencoder
-        from raysgl.runtime.local import usable_device
 
-        self.device = usable_device() if has_gpu else "cpu"
+        self.device = CUDA if has_gpu and usable_device().name == CUDA else CPU
+        self.problem = usable_device().problem if has_gpu else ""
         threadpool_limits(1)
         SGLAutoencoder(epochs=1, random_state=0).fit([[0], [1], [2]])  # the slow imports, and the compiled kernel
 
     def ready(self) -> WorkerReport:
         gpus = [str(gpu) for gpu in ray.get_gpu_ids()]
-        return WorkerReport(socket.gethostname(), os.getpid(), gpus, self.device)
+        return WorkerReport(socket.gethostname(), os.getpid(), gpus, self.device, problem=self.problem)
 
     def run(self, function: Callable[..., Any], takes_device: bool, *args: Any) -> Any:
         keywords = {"device": self.device} if takes_device else {}

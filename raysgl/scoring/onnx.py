@@ -7,15 +7,20 @@ import logging
 import warnings
 from collections.abc import Iterator
 
+import onnx
 import torch
+from PIL import Image
 from torch import nn
 
+from raysgl.data import quick
 from raysgl.data.backbones import PIXELS, Backbone
 from raysgl.data.networks import load_network
+from raysgl.data.quick_graph import OPSET
 from raysgl.errors import RaysglError, describe
 from raysgl.scoring.saved import SavedModels
 
 FORMAT = 1
+OUTPUTS = ["probability", "outlier"]
 MAX_BYTES = 2**31 - 2**26  # of weights; a protobuf ends at 2 GiB
 REDUCING_GAP = 3  # as in `data.images`
 
@@ -25,8 +30,13 @@ class _Embedding(nn.Module):
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
-        self.side, self.crop = backbone.side, backbone.crop
-        self.network = None if backbone.name == PIXELS else load_network(backbone)
+        if backbone.filter not in (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC):
+            raise RaysglError(
+                f"{backbone.name} resizes with {Image.Resampling(backbone.filter).name}, which cannot be exported."
+            )
+        self.side, self.crop, self.filter = backbone.side, backbone.crop, backbone.filter
+        self.blue_first = backbone.blue_first
+        self.network = nn.Identity() if backbone.engine else None if backbone.name == PIXELS else load_network(backbone)
         self.register_buffer("mean", 255 * torch.tensor(backbone.mean))
         self.register_buffer("std", 255 * torch.tensor(backbone.std))
 
@@ -36,6 +46,7 @@ class _Embedding(nn.Module):
         planes = pictures.permute(0, 3, 1, 2).float()
         planes = (planes @ self._resampling(columns, shorter).T).round().clamp(0, 255)
         planes = (self._resampling(rows, shorter) @ planes).round().clamp(0, 255)
+        planes = planes.flip(1) if self.blue_first else planes
         squares = (planes.permute(0, 2, 3, 1) - self.mean) / self.std
         return squares.flatten(1) if self.network is None else self.network(squares.permute(0, 3, 1, 2))
 
@@ -51,19 +62,20 @@ class _Embedding(nn.Module):
         wanted = start + (torch.arange(self.side, dtype=torch.float64)[:, None] + 0.5) * scale
         x = ((centres - wanted) / scale.clamp_min(1)).abs().float()
         cubic = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((-0.5 * x + 2.5) * x - 4) * x + 2) * (x < 2)
-        return cubic / cubic.sum(dim=1, keepdim=True)
+        weights = cubic if self.filter == Image.Resampling.BICUBIC else (1 - x).clamp_min(0)
+        return weights / weights.sum(dim=1, keepdim=True)
 
 
 class _Judge(nn.Module):
+    """From features to each category's probability, and whether that passes the threshold."""
+
     def __init__(self, models: SavedModels, threshold: float) -> None:
         super().__init__()
-        self.embedding = _Embedding(models._backbone) if models._backbone_record else nn.Identity()
         self.scorers = nn.ModuleList(model.to_torch() for model in models.values())
         self.calibrations = [model._calibration for model in models.values()]
         self.threshold = threshold
 
-    def forward(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        features = self.embedding(inputs)
+    def forward(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         pairs = zip(self.scorers, self.calibrations, strict=True)
         probability = torch.stack(
             [calibration.log_odds(scorer(features)).sigmoid() for scorer, calibration in pairs], dim=1
@@ -72,22 +84,35 @@ class _Judge(nn.Module):
 
 
 def to_onnx(models: SavedModels, threshold: float) -> bytes:
-    judge = _Judge(models, threshold).eval()
-    if sum(tensor.nbytes for tensor in judge.state_dict().values()) > MAX_BYTES:
-        raise RaysglError("The models are over 2 GiB, the limit for an ONNX file. Choose a smaller --method.")
-    free = torch.export.Dim.DYNAMIC
-    if models._backbone_record:
-        name, example, axes = "image", torch.zeros((2, 60, 80, 3), dtype=torch.uint8), {0: free, 1: free, 2: free}
+    judge = _Judge(models, threshold)
+    pictures, rows = torch.zeros((2, 60, 80, 3), dtype=torch.uint8), torch.ones((2, models._width))
+    if models._backbone_record is None:
+        model = _exported(judge, "features", rows, OUTPUTS)
+    elif models._backbone.engine:
+        preparing = _exported(_Embedding(models._backbone), "image", pictures, ["squares"])
+        model = _joined(preparing, models._backbone, _exported(judge, "features", rows, OUTPUTS))
     else:
-        name, example, axes = "features", torch.ones((2, models._width)), {0: free}
+        model = _exported(nn.Sequential(_Embedding(models._backbone), judge), "image", pictures, OUTPUTS)
+    about = {"format": FORMAT, "categories": list(models), "method": models.method, "threshold": threshold}
+    for key, value in about.items():
+        model.metadata_props.add(key=key, value=json.dumps(value))
+    return model.SerializeToString()
+
+
+def _exported(module: nn.Module, name: str, example: torch.Tensor, outputs: list[str]) -> onnx.ModelProto:
+    if sum(tensor.nbytes for tensor in module.state_dict().values()) > MAX_BYTES:
+        raise RaysglError("The models are over 2 GiB, the limit for an ONNX file. Choose a smaller --method.")
+    free_axes = dict.fromkeys(range(example.ndim - 1), torch.export.Dim.DYNAMIC)
     try:
         with _quietly(), torch.no_grad():
             program = torch.onnx.export(
-                judge,
+                module.eval(),
                 (example,),
                 input_names=[name],
-                output_names=["probability", "outlier"],
-                dynamic_shapes=(axes,),
+                output_names=outputs,
+                dynamic_shapes=(free_axes,),
+                opset_version=OPSET,
+                dynamo=True,
                 verbose=False,
             )
     except Exception as error:
@@ -95,10 +120,19 @@ def to_onnx(models: SavedModels, threshold: float) -> bytes:
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # they hold stack traces, with this machine's paths
-    about = {"format": FORMAT, "categories": list(models), "method": models.method, "threshold": threshold}
-    for key, value in about.items():
-        model.metadata_props.add(key=key, value=json.dumps(value))
-    return model.SerializeToString()
+    return model
+
+
+def _joined(preparing: onnx.ModelProto, backbone: Backbone, judging: onnx.ModelProto) -> onnx.ModelProto:
+    """With the quick engine's own graph between them, once for each picture."""
+    model = onnx.compose.add_prefix(preparing, "prepare/", rename_inputs=False, rename_outputs=False)
+    graph, network = model.graph, quick.graph_of(backbone.folder, backbone.side)
+    scan = onnx.helper.make_node("Scan", ["squares"], ["features"], body=network, num_scan_inputs=1)
+    graph.node.extend([scan, *judging.graph.node])
+    graph.initializer.extend(judging.graph.initializer)
+    del graph.output[:]
+    graph.output.extend(judging.graph.output)
+    return model
 
 
 @contextlib.contextmanager

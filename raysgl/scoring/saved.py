@@ -165,12 +165,13 @@ class SavedModels(Mapping[str, CategoryModel]):
         return rows
 
     def _square(self, item: Any) -> np.ndarray:
-        side = self._backbone.side
+        side, decoding = self._backbone.side, self._backbone.decoding
         try:
             if isinstance(item, Image.Image):
-                image = images.as_seen(item)
+                image = images.as_seen(item, decoding).image
             else:
-                image, _ = images.decode(item if isinstance(item, bytes) else images.read_file(str(item)), side)
+                data = item if isinstance(item, bytes) else images.read_file(str(item))
+                image = images.decode(data, side, decoding).image
         except (images.UnreadableError, OSError) as error:
             raise RaysglError(f"Cannot use {'an image' if isinstance(item, bytes) else item}: {error}.") from error
         return square_for(self._backbone, image)

@@ -29,10 +29,10 @@ class Trained:
     failures: dict[str, str] = field(default_factory=dict)
 
 
-def fit_model(block: tuple[np.ndarray, np.ndarray], settings: Mapping[str, Any], *, device: str) -> store.Packed:
+def fit_model(block: tuple[np.ndarray, np.ndarray], settings: Mapping[str, Any]) -> store.Packed:
     """A worker's task."""
     rows, negatives = block
-    return store.pack(create(METHOD, {**settings, "device": device}).fit(rows), rows, negatives)
+    return store.pack(create(METHOD, {**settings, "device": "cpu"}).fit(rows), rows, negatives)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def train_models(
         run.forget("model", digest(name))
         block = Shared(partial(_block, dataset, shuffled, name, options.seed))
         seconds = 0.1 + min(len(rows), MODEL_ROWS) / 3000
-        tasks.append(Task(name, fit_model, (block, options.detector_settings()), len(rows), gpu=True, seconds=seconds))
+        tasks.append(Task(name, fit_model, (block, options.detector_settings()), len(rows), seconds=seconds))
     with progress.bar("Models", len(tasks), "categories") as advance:
         for name, outcome in pool.map(tasks, last=True):
             if isinstance(outcome, Failure):

@@ -15,6 +15,7 @@ import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
+from raysgl.data.backbones import decoding_of
 from raysgl.errors import RaysglError
 from raysgl.report.catalogue import Json, View
 from raysgl.report.pages import review_page
@@ -119,7 +120,8 @@ def _add_looking(app: FastAPI, desk: Desk) -> None:
     def picture(image: int, side: Annotated[int, Query(ge=16, le=4096)] = 2048) -> Response:
         with desk.opened() as review:
             location = review.location_of(_checked(review, image))
-        if not (data := location and thumbnail(location, side)):
+            decoding = decoding_of(review.cleaned.summary["backbone"])
+        if not (data := location and thumbnail(location, side, decoding)):
             raise HTTPException(404, "It has no picture.")
         return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
 

@@ -1,5 +1,6 @@
 """Opening any location, and writing atomically."""
 
+import functools
 import hashlib
 import os
 import shutil
@@ -13,8 +14,10 @@ from typing import IO, Any
 import fsspec
 
 from raysgl.errors import RaysglError, describe
+from raysgl.storage import web
 
 PARTIAL = ".raysgl-partial"
+MAX_DOWNLOAD = 64 * 2**30
 
 
 def is_url(location: str) -> bool:
@@ -22,7 +25,14 @@ def is_url(location: str) -> bool:
 
 
 def absolute(location: str) -> str:
-    return location.rstrip("/") if is_url(location) else os.path.abspath(location.removeprefix("file://"))
+    """With forward slashes on every system, as fsspec gives them, so that one rule splits and joins all locations."""
+    if is_url(location):
+        return location.rstrip("/")
+    return with_slashes(os.path.abspath(location.removeprefix("file://")))
+
+
+def with_slashes(path: str | os.PathLike[str]) -> str:
+    return os.fspath(path).replace(os.path.sep, "/")
 
 
 def filesystem(location: str) -> tuple[Any, str]:
@@ -30,15 +40,34 @@ def filesystem(location: str) -> tuple[Any, str]:
     if not is_url(location):
         return fsspec.filesystem("file"), absolute(location)
     try:
-        fs, path = fsspec.url_to_fs(location, use_listings_cache=False)
+        settings = {"anon": True} if location.startswith("s3://") and not _has_s3_credentials() else {}
+        fs, path = fsspec.url_to_fs(location, use_listings_cache=False, **settings)
     except (ImportError, ValueError) as error:
         raise RaysglError(f"Cannot open {location}: {describe(error)}.") from error
     return fs, path.rstrip("/")
 
 
-def open_bytes(location: str) -> IO[bytes]:
+def _has_s3_credentials() -> bool:
+    """Without any, a public bucket is read anonymously."""
+    configured = fsspec.config.conf.get("s3", {}).keys() & {"key", "profile", "anon", "client_kwargs"}
+    return bool(configured or os.environ.get("AWS_ACCESS_KEY_ID") or _finds_aws_credentials())
+
+
+@functools.cache
+def _finds_aws_credentials() -> bool:
+    try:
+        from botocore.session import get_session
+    except ImportError:  # fsspec says what to install
+        return True
+    return get_session().get_credentials() is not None
+
+
+def open_bytes(location: str, limit: int = MAX_DOWNLOAD) -> IO[bytes]:
+    """A file that can seek. `limit` ends a download whose size is not known beforehand."""
     if not is_url(location):
         return open(location, "rb")
+    if web.is_web(location):
+        return web.download(location, limit)
     fs, path = filesystem(location)
     return fs.open(path, "rb")
 
@@ -99,7 +128,7 @@ def sha256(location: str | Path) -> str:
     if not is_url(str(location)) and not os.path.isfile(location):  # opening a pipe would wait for ever
         return ""
     try:
-        with open_bytes(str(location)) as file:
+        with open_bytes(str(location), 2**30) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     except Exception:  # each storage service raises its own kinds
         return ""

@@ -38,15 +38,15 @@ class Marker:
     outputs: list[str] = field(default_factory=list)  # families, each entered before its first file is written
     origin: Origin | None = None
     replaces: list[str] = field(default_factory=list)  # the ids of the runs that --overwrite replaced in this folder
+    backbone: dict[str, Any] | None = None  # its record, once the engine is chosen
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "Marker":
         if record["format"] == 1:
             return cls(record["id"], record["started_with"], outputs=list(FORMAT_1_OUTPUTS))
         origin = record["origin"] and Origin(**record["origin"])
-        return cls(
-            record["id"], record["started_with"], record["options"], record["outputs"], origin, record["replaces"]
-        )
+        values: dict[str, Any] = {key: value for key, value in record.items() if key not in ("format", "origin")}
+        return cls(**values, origin=origin)
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}

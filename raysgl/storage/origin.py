@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from raysgl.storage.files import is_url
+from raysgl.storage.files import is_url, with_slashes
 
 WITNESSES = 20
 
@@ -20,7 +20,10 @@ class Relocation:
     def __call__(self, location: str) -> str:
         if self.old == self.new or is_url(location):
             return location
-        return os.path.normpath(os.path.join(self.new, os.path.relpath(location, self.old)))
+        try:
+            return with_slashes(os.path.normpath(os.path.join(self.new, os.path.relpath(location, self.old))))
+        except ValueError:  # on another Windows drive, and so not near
+            return location
 
 
 @dataclass(frozen=True)

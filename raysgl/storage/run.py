@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
+from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
@@ -87,6 +88,9 @@ class RunFolder:
     def save_marker(self) -> None:
         self.write_json(MARKER, self.marker.to_json())
 
+    def has_work(self) -> bool:
+        return self._has_work(self._outputs_among(self._listing()))
+
     def had(self, name: str) -> bool:
         """Whether an earlier command left this file."""
         return self.exists(name) if self._earlier is None else name in self._earlier
@@ -110,7 +114,7 @@ class RunFolder:
 
     def path(self, name: str) -> str:
         path = f"{self.location}/{name}"
-        if self._real and os.path.commonpath([self._real, os.path.realpath(path)]) != self._real:
+        if self._real and not Path(os.path.realpath(path)).is_relative_to(self._real):
             raise RaysglError(f"{name} leads out of {self}. A run's files must be inside it.")
         return path
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
 
@@ -13,7 +14,15 @@ from raysgl.storage.tables import unguard
 
 MAX_BYTES = 4 * 2**30
 HEADER_LINES = 30
+_LONGEST_HEADER = 100_000
+_SEPARATORS = ",;\t|"
 Columns = Mapping[str, Sequence[str]]  # each wanted column's possible headings, best first
+
+
+class InMemory(str):
+    """A location whose bytes have been read, such as a member of an archive."""
+
+    data: bytes
 
 
 @dataclass(frozen=True)
@@ -32,16 +41,37 @@ class _Header:
 
 def read_user_rows(location: str, columns: Columns, required: Sequence[str]) -> Iterator[UserRow]:
     """The header is the first line that has the required columns, and it decides the separator."""
-    with reaching(f"read {location}"), open_bytes(location) as file:
+    with user_lines(location) as lines:
+        header = _find_header(lines, columns, required, location)
+        yield from _rows(lines, header, columns, location)
+
+
+def possible_headers(location: str) -> list[list[str]]:
+    """The cells of the first lines, as each separator would split them."""
+    with user_lines(location) as lines:
+        first_lines = [lines.readline(_LONGEST_HEADER) for _ in range(HEADER_LINES)]
+    splits = [_cells(line, separator) for line in first_lines for separator in _SEPARATORS]
+    return [[cell.strip() for cell in cells if cell.strip()] for cells in splits if any(map(str.strip, cells))]
+
+
+@contextmanager
+def user_lines(location: str) -> Iterator[IO[str]]:
+    with reaching(f"read {location}"), _open(location) as file:
         if file.seek(0, io.SEEK_END) > MAX_BYTES:
-            raise RaysglError(f"{location} is over {MAX_BYTES // 2**30} GiB, the limit for a CSV file.")
+            raise RaysglError(f"{location} is over {MAX_BYTES // 2**30} GiB, the limit for a table.")
         file.seek(0)
-        lines = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
         try:
-            header = _find_header(lines, columns, required, location)
-            yield from _rows(lines, header, columns, location)
+            yield io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
         except UnicodeDecodeError as error:
             raise RaysglError(f"{location} is not UTF-8 text. Save it as CSV UTF-8.") from error
+
+
+def _open(location: str) -> IO[bytes]:
+    return io.BytesIO(location.data) if isinstance(location, InMemory) else open_bytes(location, MAX_BYTES)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
 def _rows(lines: Iterable[str], header: _Header, columns: Columns, location: str) -> Iterator[UserRow]:
@@ -95,15 +125,19 @@ def _trimmed(cell: str, row: Sequence[str], text: str) -> str:
     return cell if is_quoted(cell) and not needless else cell.strip()
 
 
+def plain_heading(heading: str) -> str:
+    return re.sub(r"[\s_-]", "", heading).casefold()
+
+
 def _headings(cells: Sequence[str]) -> list[str]:
-    return [re.sub(r"[\s_-]", "", cell).casefold() for cell in cells]
+    return list(map(plain_heading, cells))
 
 
 def _find_header(lines: IO[str], columns: Columns, required: Sequence[str], location: str) -> _Header:
     for number in range(1, HEADER_LINES + 1):
-        line = lines.readline(100_000)
-        for separator in ",;\t|":
-            headings = _headings(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
+        line = lines.readline(_LONGEST_HEADER)
+        for separator in _SEPARATORS:
+            headings = _headings(_cells(line, separator))
             if not all(set(columns[key]) & set(headings) for key in required):
                 continue
             for names in columns.values():

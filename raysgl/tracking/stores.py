@@ -15,7 +15,7 @@ _LOCATIONS = {"experiments": "artifact_location", "runs": "artifact_uri", "logge
 def resolve_uri(given: str | None) -> str:
     """An embedded store's path is made absolute. A plain path to a .db file is taken as one."""
     uri = given or os.environ.get("MLFLOW_TRACKING_URI") or "mlflow.db"
-    if ":" not in uri and uri.endswith((".db", ".sqlite")):
+    if ":" not in os.path.splitdrive(uri)[1] and uri.endswith((".db", ".sqlite")):
         uri = SQLITE + uri
     if uri.startswith(SQLITE):
         return SQLITE + os.path.abspath(uri.removeprefix(SQLITE))

@@ -21,16 +21,17 @@ _SETTINGS = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVE
 
 
 def runs_view(server: str, experiment: str, method: str | None = None) -> str:
-    """The address of a table with one row for each command, or for one method of each.
+    """The address of a table with one row for each command. With `method`, it shows and sorts by that one's AUC.
 
-    The UI folds rows into their parents unless they are sorted by something other than their date.
+    The UI folds a method's own runs into their parents, so the parents carry every method's figure.
     """
     view = {"workflowType": "machine_learning", "searchFilter": 'tags.level = "run"'}
     columns = ["attributes.`Dataset`", "attributes.`Models`", "params.`method`", "metrics.`auc`", "metrics.`flagged`"]
     if method:
-        view["searchFilter"] = f'tags.level = "method" and params.method = "{method}"'
-        view |= {"orderByKey": "metrics.`auc`", "orderByAsc": "false"}
-        columns = ["params.`search`", "params.`method`", "metrics.`auc`", "metrics.`f1`"]
+        area = f"metrics.`auc_{method}`"
+        view["searchFilter"] += f" and {area} >= 0"
+        view |= {"orderByKey": area, "orderByAsc": "false"}
+        columns = ["attributes.`Dataset`", "params.`backbone`", area]
     query = urllib.parse.urlencode(view | {"selectedColumns": ",".join(columns)}, quote_via=urllib.parse.quote)
     return f"{server}/#/experiments/{experiment}/runs?{query}"
 

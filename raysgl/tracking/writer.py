@@ -20,6 +20,7 @@ from raysgl.tracking.stores import ARTIFACTS, SQLITE, embedded_path, follow_arti
 
 ID_TAG, KEY_TAG = "raysgl.id", "raysgl.key"
 REPLACED = "replaced"
+_POOL_CLASS = "MLFLOW_SQLALCHEMYSTORE_POOLCLASS"
 Key = tuple[str, ...]
 
 
@@ -32,9 +33,7 @@ def connect(uri: str, experiment: str) -> tuple[Any, str]:
         # Two processes that create one store both crash, and a kill leaves it half made: build it aside, under a lock.
         with filelock.FileLock(f"{path}.lock"):
             if not path.exists() or not path.stat().st_size:
-                with tempfile.TemporaryDirectory(prefix=f"{path.name}.", dir=path.parent) as folder:
-                    mlflow.MlflowClient(f"{SQLITE}{folder}/new.db").search_experiments()
-                    os.replace(f"{folder}/new.db", path)
+                _create_store(path)
             follow_artifacts(path)
     client = mlflow.MlflowClient(uri)
     found = client.get_experiment_by_name(experiment)
@@ -42,6 +41,17 @@ def connect(uri: str, experiment: str) -> tuple[Any, str]:
         raise ValueError(f"the experiment {experiment} was deleted; restore it, or give --experiment")
     kind = {"mlflow.experimentKind": "custom_model_development"}  # the experiment holds runs, not traces
     return client, found.experiment_id if found else client.create_experiment(experiment, artifacts, kind)
+
+
+def _create_store(path: Path) -> None:
+    """Without a pool of connections, since Windows cannot rename a file that is open."""
+    with tempfile.TemporaryDirectory(prefix=f"{path.name}.", dir=path.parent) as folder:
+        os.environ[_POOL_CLASS] = "NullPool"
+        try:
+            mlflow.MlflowClient(f"{SQLITE}{Path(folder).as_posix()}/new.db").search_experiments()
+        finally:
+            del os.environ[_POOL_CLASS]
+        os.replace(Path(folder, "new.db"), path)
 
 
 class Writer:

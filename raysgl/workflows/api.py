@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 from raysgl.config import read_config
 from raysgl.errors import RaysglError
 from raysgl.options import EXCLUSIVE, PRESETS, Options
-from raysgl.parsers import YES, name
+from raysgl.parsers import NO, YES, name
 from raysgl.workflows.keywords import (
     CleanOptions,
     EmbedOptions,
     EvaluateOptions,
+    InspectOptions,
     Location,
     Names,
     ScoreOptions,
@@ -26,10 +27,20 @@ from raysgl.workflows.keywords import (
 if TYPE_CHECKING:
     import pandas as pd
 
-    from raysgl.workflows.results import ExportResult, Result, ScoreResult, SearchResult
+    from raysgl.workflows.results import ExportResult, InspectResult, Result, ScoreResult, SearchResult
 
-# A location or name; a matrix of features; or a mapping with the arrays of a feature file.
+# A location or name; a pandas table, a list of paths, or a dataset of torchvision or Hugging Face; a matrix of
+# features; or a mapping with the arrays of a feature file.
 Data = Any
+_NOT_FOR_A_BATCH = (
+    "categories",
+    "run_name",
+    "contamination",
+    "images",
+    "category_depth",
+    "path_column",
+    "category_column",
+)
 
 
 @documenting_options
@@ -38,8 +49,9 @@ def search(
 ) -> "SearchResult":
     """Find the penalty's knee, then train and test every method on every category.
 
-    data: a folder, a file, a URL or a dataset's name; or a matrix of features.
-    category: the labels of a matrix's rows.
+    data: a folder, a file, a URL or a dataset's name; or a pandas table, a list of paths, a dataset of
+        torchvision or Hugging Face, or a matrix of features.
+    category: the labels of a list's paths, or of a matrix's rows.
     out: the run's folder. The default is a new temporary one.
     {options}
 
@@ -71,8 +83,9 @@ def clean(
 ) -> "ScoreResult":
     """Find the wrong pictures in a dataset that has no clean examples. DATA is not changed.
 
-    data: a folder with a subfolder per category, a file, a URL or a dataset's name; or a matrix of features.
-    category: the labels of a matrix's rows.
+    data: a folder with a subfolder per category, a file, a URL or a dataset's name; or a pandas table, a list of
+        paths, a dataset of torchvision or Hugging Face, or a matrix of features.
+    category: the labels of a list's paths, or of a matrix's rows.
     out: the run's folder. The default is a new temporary one.
     {options}
 
@@ -117,6 +130,20 @@ def embed(data: Data = None, *, out: Location | None = None, **options: Unpack[E
     """
     with warnings.catch_warnings():
         return _workflow("embed").embed(*_arguments("embed", data, None, out, options))
+
+
+@documenting_options
+def inspect(data: Data = None, category: Any = None, **options: Unpack[InspectOptions]) -> "InspectResult":
+    """Show how DATA is read, without embedding.
+
+    data, category: as for `clean`.
+    {options}
+
+    >>> raysgl.inspect("photos").summary["categories"]
+    """
+    with warnings.catch_warnings():
+        source, _, parsed = _arguments("inspect", data, category, None, options)
+        return _workflow("inspect").inspect(source, parsed)
 
 
 def export(
@@ -235,7 +262,7 @@ def ui(*, tracking_uri: str | None = None, port: int = 5000, method: str | None 
 
     tracking_uri: the store. The default is MLFLOW_TRACKING_URI, or mlflow.db here.
     port: the port, on 127.0.0.1.
-    method: open on this method's row of every search, rather than on a row for each command.
+    method: show this method's AUC for every search that has it, the best first.
 
     >>> raysgl.ui(port=5001)
     """
@@ -268,7 +295,7 @@ def _arguments(
     source = _source(given.pop("data", None), category, given)
     out = _expanded(given.pop("out", None))
     options = Options.parse(command, _merged(_stored(command, out, given), given))
-    if out is None and command != "score":
+    if out is None and command not in ("score", "inspect"):
         out = os.path.join(tempfile.mkdtemp(prefix=f"raysgl-{command}-"), "features.npz" * (command == "embed"))
     return source, out, options
 
@@ -282,6 +309,9 @@ def _source(data: Data, category: Any, given: dict[str, Any]) -> Any:
         if category is not None:
             raise RaysglError("`category` labels the rows of a matrix. To give the run's folder, use out=.")
         return os.fspath(data)
+    objects = importlib.import_module("raysgl.data.objects")
+    if objects.holds_images(data):
+        return objects.Images(data, category)
     arrays = dict(data) if isinstance(data, Mapping) else {"features": data}
     if category is None and "features" in arrays and _labels_rows(given.get("categories"), arrays["features"]):
         category = given.pop("categories")
@@ -292,12 +322,11 @@ def _stored(command: str, out: str | None, given: Mapping[str, Any]) -> dict[str
     stored = {}
     if command == "clean" and "against" in given:
         inherited = _workflow("stored").inherited_options(_expanded(given["against"]), command)
-        stored = {
-            key: value for key, value in inherited.items() if key not in ("categories", "run_name", "contamination")
-        }
-    if out is not None and command not in ("score", "embed") and name(given.get("overwrite")) not in YES:
+        stored = {key: value for key, value in inherited.items() if key not in _NOT_FOR_A_BATCH}
+    if out is not None and command not in ("score", "embed", "inspect") and name(given.get("overwrite")) not in YES:
         stored = _merged(stored, _workflow("stored").inherited_options(out, command))
     implied = [*PRESETS.get(name(given.get("preset")), {}), *["names"] * ("prompt" in given)]
+    implied += ["exact"] * (name(given.get("fast")) in NO)
     return {key: value for key, value in stored.items() if key not in implied}
 
 

@@ -52,7 +52,8 @@ def clean(source: Source, out: str, options: Options) -> ScoreResult:
         names_model(options)  # a failed download should not wait for the embedding
     cleaned.keep_format_1_decisions(RunFolder(out))
 
-    with open_session("clean", whole.only(options.categories), out, options, progress) as session:
+    model = reference.dataset.backbone if reference else None
+    with open_session("clean", whole.only(options.categories), out, options, progress, model) as session:
         run = session.run
         session.settle_penalty(options.lam, options.mu, options.point)
         dataset = session.embed()

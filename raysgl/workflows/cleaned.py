@@ -11,8 +11,8 @@ from raysgl.actions.places import Places, look_at_disk, related_images
 from raysgl.actions.record import Record, record_of_run
 from raysgl.checks.evidence import EVIDENCE, Evidence, read_evidence, write_evidence
 from raysgl.checks.registry import known_kinds
-from raysgl.data.cache import cache_folder
-from raysgl.data.dataset import join
+from raysgl.data.dataset import Filing, join
+from raysgl.data.reading import Reading
 from raysgl.data.sources import open_data
 from raysgl.decisions import released, tables
 from raysgl.decisions.decide import Action, Outcome, decide
@@ -49,11 +49,14 @@ class CleanedRun:
     @property
     def can_move_files(self) -> bool:
         data = self.summary["data"]
-        return bool(data["is_folder"]) and not is_url(data["location"]) and not is_url(self.run.location)
+        is_of_files = data["is_folder"] and data.get("filing") != Filing.PACKED
+        return bool(is_of_files) and not is_url(data["location"]) and not is_url(self.run.location)
 
     def record(self) -> Record:
         if not self.can_move_files or self.origin is None:
-            raise RaysglError("Quarantine is only for a DATA and a RUN that are folders on disk. Use `raysgl export`.")
+            raise RaysglError(
+                "Quarantine is only for a DATA of image files and a RUN that are folders on disk. Use `raysgl export`."
+            )
         return record_of_run(self.run, self.summary["id"], self.origin)
 
     def locator(self) -> Callable[[str], str]:
@@ -76,7 +79,7 @@ class CleanedRun:
             if not self.evidence.images["path"].str.contains("***", regex=False).any():
                 return self.locator(), origin.root
             data = origin.source
-        dataset = open_data(data, cache_folder(None), need_categories=False)
+        dataset = open_data(data, Reading.of(self.run.marker.options, need_categories=False))
         return dataset.locate, dataset.root
 
     def policy(self, *, refile: bool = False, duplicates: bool = False, kinds: Any = None) -> Policy:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from raysgl.actions.export import export_images
+from raysgl.data.backbones import decoding_of
 from raysgl.decisions.decide import Action, decide
 from raysgl.errors import RaysglError
 from raysgl.progress import Progress
@@ -43,8 +44,9 @@ def export(
         outcome = decide(cleaned.evidence, cleaned.decided(decisions).by_image, policy, disk)
         warn_of_emptied(outcome, progress)
         images = outcome.images[(outcome.images["action"] != Action.REMOVE.value) & outcome.images["readable"]]
+        decoding = decoding_of(cleaned.summary["backbone"])
         exported = export_images(
-            images if has_hashes else images.assign(content=""), locate, target, progress, copy=copy
+            images if has_hashes else images.assign(content=""), locate, target, decoding, progress, copy=copy
         )
 
     skipped = pd.DataFrame(exported.skipped, columns=["path", "reason"])

@@ -2,14 +2,16 @@
 
 import posixpath
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pandas as pd
 
-from raysgl.data import backbones
+from raysgl.data import backbones, quick
 from raysgl.data.backbones import Backbone
 from raysgl.data.cache import cache_folder, model_downloads
 from raysgl.data.dataset import Dataset
 from raysgl.data.embedding import embed_dataset
+from raysgl.data.reading import Reading
 from raysgl.data.sources import Source, open_data
 from raysgl.options import Options
 from raysgl.progress import Progress
@@ -35,7 +37,10 @@ def list_data(
         backbones.full_name(options.backbone)
     if options.cache_dir:
         check_lasting(options.cache_dir, "--cache-dir", "/shared/cache")
-    dataset = open_data(source, cache_folder(options.cache_dir), need_categories=need_categories, moved=moved)
+    dataset = open_data(source, Reading.of(vars(options), need_categories=need_categories, moved=moved or {}))
+    progress.say(describe_reading(dataset))
+    for doubt in dataset.account.doubts:
+        progress.warn(doubt)
     spellings: dict[str, str] = {}
     for name in dataset.table["category"].unique():
         if (other := spellings.setdefault(name.casefold().strip(), name)) != name:
@@ -43,13 +48,33 @@ def list_data(
     return dataset
 
 
-def choose_backbone(dataset: Dataset, options: Options) -> Backbone | None:
-    """None if the dataset has its features already."""
+def describe_reading(dataset: Dataset) -> str:
+    table, account = dataset.table, dataset.account
+    categories = len(dataset.category_names())
+    splits = table["split"][table["split"] != ""].value_counts()
+    line = f"Read {dataset.name} as {account.form}: {len(table)} images in {categories} "
+    line += "category" if categories == 1 else "categories"
+    if len(splits):
+        line += f" ({', '.join(f'{count} {split}' for split, count in splits.items())})"
+    others = {"sidecars and masks": account.sidecars, "excluded": account.excluded, "skipped": len(dataset.skipped)}
+    return line + "".join(f", {count} {what}" for what, count in others.items() if count)
+
+
+def choose_backbone(dataset: Dataset, options: Options, recorded: Backbone | None = None) -> Backbone | None:
+    """None if the dataset has its features already. A run's own backbone keeps its preprocessing and its engine."""
     if dataset.features is not None:
         return None
-    return backbones.resolve(
-        options.backbone or backbones.DEFAULT, fast=options.fast, downloads=model_downloads(options.cache_dir)
-    )
+    name, downloads = options.backbone or backbones.DEFAULT, model_downloads(options.cache_dir)
+    if recorded and backbones.full_name(name) == recorded.name and options.fast == recorded.fast:
+        return backbones.from_record(recorded, None, downloads)
+    return backbones.resolve(name, fast=options.fast, downloads=downloads)
+
+
+def quickest(backbone: Backbone, options: Options, pool: Pool) -> Backbone:
+    """One engine for every node. A GPU that is asked for may be still to come."""
+    if options.exact or options.gpus or not quick.suits(backbone) or pool.gpu_works():
+        return backbone
+    return replace(backbone, engine=backbones.QUICK)
 
 
 def with_features(

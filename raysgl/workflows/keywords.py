@@ -14,11 +14,19 @@ Span = float | str | Sequence[float]  # one value, or a low and a high one
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
-class _Always(TypedDict, total=False):
+class InspectOptions(TypedDict, total=False):
     config: Location | None
-    backbone: Location | None
     categories: Names | None
+    exclude: Names | None
+    category_depth: int | None
+    path_column: str | None
+    category_column: str | None
+    images: Location | None
     cache_dir: Location | None
+
+
+class _Always(InspectOptions, total=False):
+    backbone: Location | None
     workers: int | None
     gpus: int | None
     gpus_per_worker: float | None
@@ -35,6 +43,7 @@ class ScoreOptions(_Always, total=False):
 
 class EmbedOptions(_Always, total=False):
     fast: bool | None
+    exact: bool | None
 
 
 class _Training(EmbedOptions, total=False):

@@ -21,7 +21,8 @@ MOST = 10_000  # of more, a sample is embedded
 def list_negatives(options: Options, progress: Progress) -> Dataset | None:
     if options.negatives is None:
         return None
-    listed = features.list_data(options.negatives, options, progress, need_categories=False)
+    own = replace(options, category_depth=None, path_column=None, category_column=None, images=None)  # these are DATA's
+    listed = features.list_data(options.negatives, own, progress, need_categories=False)
     chosen = np.sort(rng_for(options.seed, "negatives").permutation(len(listed.table))[:MOST])
     return replace(listed, table=listed.table.iloc[chosen])
 

@@ -13,6 +13,8 @@ from raysgl.actions.plan import make_plan
 from raysgl.actions.quarantine import carry_out, rehearse
 from raysgl.actions.record import Record, records_in_folder
 from raysgl.actions.restore import move_back
+from raysgl.data.dataset import Filing
+from raysgl.decisions.decide import Action
 from raysgl.errors import RaysglError
 from raysgl.progress import Progress
 from raysgl.storage.files import is_url
@@ -41,6 +43,12 @@ def quarantine(
         decided = cleaned.decided(decisions)
         outcome = cleaned.outcome(decided, policy, verify=True)
         warn_of_emptied(outcome, progress)
+        if cleaned.summary["data"].get("filing") == Filing.TABLE:
+            if len(outcome.with_action(Action.REFILE)):
+                raise RaysglError(
+                    "DATA's labels are in a table, which moving a file cannot change. Use `raysgl export`."
+                )
+            progress.warn("DATA's table of labels still lists the files that move. `raysgl export` writes a new one.")
         plan = make_plan(outcome, places)
         if not apply:
             return _table(places, rehearse(plan, places))

@@ -115,3 +115,24 @@ class ExportResult(Result):
             f"Wrote {counts['images']} images to {self.out}: {counts['removed']} left out, {counts['refiled']} refiled."
         ]
         return lines + [f"{counts['skipped']} could not be read."] * bool(counts["skipped"])
+
+
+@dataclass(repr=False, kw_only=True)
+class InspectResult(Result):
+    """From `inspect`. `images` has each image's `path`, `category` and `split`."""
+
+    images: pd.DataFrame
+
+    def _opening(self) -> list[str]:
+        return [self.summary["reading"], *self.summary["doubts"]]
+
+    def _overview(self) -> pd.DataFrame:
+        counts = pd.crosstab(self.images["category"], self.images["split"].replace("", "images"))
+        counts = counts[[split for split in ("train", "val", "test", "images") if split in counts]]
+        examples = self.images.groupby("category")["path"].first()
+        return counts.rename_axis(columns=None).assign(example=examples).reset_index()
+
+    def _lines(self) -> list[str]:
+        return [
+            f"Skipped {count}: {reason}" for reason, count in self.skipped["reason"].value_counts().head(10).items()
+        ]

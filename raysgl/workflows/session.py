@@ -22,8 +22,8 @@ from raysgl.storage.origin import Origin, same_place
 from raysgl.storage.run import FORMAT, SUMMARY, RunFolder
 from raysgl.tracking.stores import embedded_path, resolve_uri
 from raysgl.tracking.tracker import Tracker
-from raysgl.workflows.features import choose_backbone, with_features
-from raysgl.workflows.stored import options_to_store
+from raysgl.workflows.features import choose_backbone, quickest, with_features
+from raysgl.workflows.stored import options_to_store, recorded_backbone
 
 LIBRARIES = ("torch", "numpy", "numba", "scikit-learn", "pymoo", "ray", "mlflow", "timm", "transformers", "pillow")
 
@@ -61,6 +61,7 @@ class Session:
     backbone: Backbone | None
     listed: Dataset
     may_update: bool  # whether RUN follows a change of DATA, rather than refusing it
+    is_backbone_recorded: bool
     fingerprint: str = ""
     features_fingerprint: str = ""
     seconds: dict[str, float] = field(default_factory=dict)
@@ -75,7 +76,12 @@ class Session:
 
     def embed(self) -> Dataset:
         with self.stage("embed"):
+            if self.backbone and self.command == "clean" and not self.is_backbone_recorded:
+                self.backbone = quickest(self.backbone, self.options, self.pool)
+            self._record_backbone()
             dataset = with_features(self.listed, self.backbone, self.options, self.pool, self.progress)
+            self.backbone = self.backbone and dataset.backbone  # with the levels of any deep images
+            self._record_backbone()
         self.fingerprint = dataset.fingerprint()
         facts = {"data_content": self.fingerprint}
         if self.backbone is None:  # a file's features can be replaced, under the same names and hashes
@@ -87,6 +93,10 @@ class Session:
         self.tracker.log_dataset(dataset.name, self.fingerprint, redact(dataset.source or dataset.name))
         return dataset
 
+    def _record_backbone(self) -> None:
+        self.run.marker.backbone = self.backbone.record() if self.backbone else None
+        self.run.save_marker()
+
     def settle_penalty(self, lam: float | None, mu: float | None, point: Point | None) -> None:
         self.options = replace(self.options, lam=lam, mu=mu, point=point)
         self.shared_params |= {"lambda": lam, "mu": mu}
@@ -97,6 +107,7 @@ class Session:
             "name": dataset.name,
             "location": dataset.root and redact(dataset.root),
             "is_folder": dataset.is_folder,
+            "filing": dataset.filing.value,
             "images": len(dataset.table),
             "categories": int(dataset.table["category"].nunique()),
             "fingerprint": self.fingerprint,
@@ -134,20 +145,31 @@ class Session:
 
 
 @contextmanager
-def open_session(command: str, dataset: Dataset, out: str, options: Options, progress: Progress) -> Iterator[Session]:
+def open_session(
+    command: str, dataset: Dataset, out: str, options: Options, progress: Progress, model: Backbone | None = None
+) -> Iterator[Session]:
+    """`model` is the backbone of another run, whose features this one's must match."""
     uri = tracking_uri(options)
-    backbone = choose_backbone(dataset, options)
+    recorded = model or (None if options.overwrite else recorded_backbone(RunFolder(out), options))
+    backbone = choose_backbone(dataset, options, recorded)
+    if backbone and backbone.engine and options.exact:
+        raise RaysglError(
+            f"{options.against or out} was embedded without --exact. Leave that out, or start again with --overwrite."
+        )
     run = RunFolder(out)
     if dataset.is_folder and run.location == dataset.root:
         raise RaysglError("--out cannot be DATA itself. Give it a folder of its own.")
     with locked(run.location):
         may_update = command == "clean" and not options.overwrite and _is_about(run, dataset)
         _begin(run, command, dataset, backbone or dataset.backbone, options, may_update=may_update)
+        is_recorded = bool(recorded and backbone and recorded.key == backbone.key)
         with (
             Tracker(uri, options.experiment, run.marker.id, progress) as tracker,
             open_pool(options, progress, run.location, impatient=command == "clean") as pool,
         ):
-            session = Session(command, options, run, pool, tracker, progress, backbone, dataset, may_update)
+            session = Session(
+                command, options, run, pool, tracker, progress, backbone, dataset, may_update, is_recorded
+            )
             session.shared_params = _parameters(command, dataset, backbone or dataset.backbone, run, options)
             tracker.log(
                 name=session.shared_params["search"],

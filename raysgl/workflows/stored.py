@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from raysgl.data.backbones import DEFAULT, Backbone, resolve
+from raysgl.data.cache import model_downloads
+from raysgl.data.decoding import Decoding
 from raysgl.errors import RaysglError, redact
 from raysgl.options import Options, options_of, public_name
 from raysgl.storage.files import absolute, is_url
@@ -29,6 +32,8 @@ def inherited_options(out: str, command: str) -> dict[str, Any]:
         values["tracking_uri"] = None
     if "***" in (values.get("negatives") or ""):
         values["negatives"] = None
+    if (images := values.get("images")) and run.marker.origin:
+        values["images"] = None if "***" in images else run.marker.origin.relocation(run.location)(images)
     if not os.path.isdir(values.get("cache_dir") or ""):
         values["cache_dir"] = None
     return {key: value for key, value in values.items() if value is not None}
@@ -36,8 +41,23 @@ def inherited_options(out: str, command: str) -> dict[str, Any]:
 
 def options_to_store(options: Options, command: str, backbone: str | None) -> dict[str, Any]:
     cache_dir = options.cache_dir and os.path.abspath(options.cache_dir)
-    others = {key: redact(absolute(place)) for key in ("against", "negatives") if (place := getattr(options, key))}
+    others = {
+        key: redact(absolute(place)) for key in ("against", "negatives", "images") if (place := getattr(options, key))
+    }
     return options.record(command) | others | {"backbone": backbone, "cache_dir": cache_dir}
+
+
+def recorded_backbone(run: RunFolder, options: Options) -> Backbone | None:
+    """The one that the run's stored work was embedded with."""
+    if not run.exists(MARKER) or not run.has_work():
+        return None
+    if run.marker.backbone or run.exists(SUMMARY):
+        return Backbone.from_json(run.marker.backbone or run.summary()["backbone"])
+    if run.marker.options or not run.marker.started_with.get("revision"):
+        return None
+    # An unfinished run of format 1 has no record. It had the first decoder, and torch.
+    resolved = resolve(options.backbone or DEFAULT, fast=options.fast, downloads=model_downloads(options.cache_dir))
+    return resolved.with_decoding(Decoding(1))
 
 
 def _options_of_format_1(run: RunFolder) -> dict[str, Any]:

@@ -62,7 +62,9 @@ def test_zeroed_pages(start):
 def test_a_changed_vector_is_noticed():
     before = embed()
     with closing(sqlite3.connect(next(Path("cache/features").glob("*.sqlite")))) as database, database:
-        database.execute("UPDATE features SET vector = ?", [np.ones(768, np.float32).tobytes()])
+        database.execute(
+            "UPDATE batches SET records = CAST(? || substr(records, 5) AS BLOB)", [np.float32(7).tobytes()]
+        )
     np.testing.assert_array_equal(embed(), before)
 
 

@@ -9,6 +9,8 @@ import torch
 
 import raysgl
 from raysgl.data import backbones, dataset, encoder, images
+from raysgl.data.preprocessing import IMAGENET
+from raysgl.data.reading import Reading
 from raysgl.data.sources import open_data
 from raysgl.numerics import unit_rows
 from tests.helpers import contents, photo_folder, picture, save
@@ -51,7 +53,7 @@ def test_large_features_live_on_disk(monkeypatch):
     monkeypatch.setattr(dataset, "IN_MEMORY_BYTES", 100)
     assert isinstance(dataset.allocate(10, 10), np.memmap)
     np.testing.assert_array_equal(embed("d")[0]["features"], in_memory["features"])
-    np.testing.assert_array_equal(open_data("out.npz", Path()).features, in_memory["features"])
+    np.testing.assert_array_equal(open_data("out.npz", Reading()).features, in_memory["features"])
 
 
 @pytest.mark.parametrize("backbone", ["resnet18", "dinov2-small"])
@@ -81,7 +83,7 @@ def test_vgg_gives_fc6_after_its_relu():
     )
     seen, square = [], images.centre_square(picture(0, 0), 224)
     model.pre_logits.act1.register_forward_hook(lambda *args: seen.append(args[2].detach().flatten(1)))
-    scaled = (square / 255 - backbones.IMAGENET["mean"]) / backbones.IMAGENET["std"]
+    scaled = (square / 255 - IMAGENET["mean"]) / IMAGENET["std"]
     model(torch.tensor(scaled, dtype=torch.float32).permute(2, 0, 1)[None])
     np.testing.assert_allclose(encoder.embed_squares(backbones.resolve("vgg"), [square]), seen[0], atol=1e-4)
 

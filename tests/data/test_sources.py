@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from raysgl import RaysglError
 from raysgl.config import read_config
+from raysgl.data.reading import Reading
 from raysgl.data.sources import open_data
 from raysgl.options import Options
 from raysgl.storage.tables import read_table, write_table
@@ -25,7 +26,7 @@ def touch(*paths):
 
 
 def listed(source):
-    dataset = open_data(source, Path("cache"))
+    dataset = open_data(source, Reading())
     return dataset.table[["path", "category", "split"]].to_numpy().tolist(), dict(dataset.skipped)
 
 
@@ -143,7 +144,7 @@ def test_names_stay_text_and_come_back_unchanged(rows):
 def test_feature_files_of_any_type_and_layout(dtype, order, write):
     features = np.arange(120).reshape(3, 40) * [[1], [0], [1]]
     write("f.npz", features=features.astype(dtype, order=order), category=np.array([7, 7, 8]))
-    dataset = open_data("f.npz", Path())
+    dataset = open_data("f.npz", Reading())
     np.testing.assert_array_equal(np.concatenate(list(dataset.chunks())), features[[0, 2]])
     assert dataset.table["category"].tolist() == ["7", "8"]
     assert dataset.skipped == [("1", "all its features are zero")]

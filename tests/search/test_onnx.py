@@ -41,6 +41,17 @@ def test_from_pictures_of_any_size():
     check_matches("run", [np.asarray(image)[None] for image in pictures], pictures, 0.3)
 
 
+def test_with_the_quick_engine(real_data, need_backbone):
+    need_backbone("dinov2-small")
+    files = {name: sorted((real_data / "images/caltech10/train" / name).iterdir())[:14] for name in ("ketch", "watch")}
+    known = [path for paths in files.values() for path in paths[:12]]
+    cleaned = raysgl.clean(known, [path.parent.name for path in known], out="run", rounds=1, **LOCAL)
+    assert cleaned.summary["backbone"]["engine"]
+    raysgl.export_model("run", out="model.onnx")
+    new = [path for paths in files.values() for path in paths[12:]]
+    check_matches("run", [np.asarray(Image.open(path).convert("RGB"))[None] for path in new], new)
+
+
 def test_from_features(searched):
     raysgl.export_model(searched.out, out="model.onnx")
     check_matches(searched.out, [blobs()[0][::20]], blobs()[0][::20])

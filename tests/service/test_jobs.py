@@ -1,9 +1,7 @@
 """cluster/head.sh and `ray job`, as docs/cluster.md has them, and the files that cannot be run here."""
 
 import json
-import os
 import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
@@ -19,40 +17,22 @@ from ray.runtime_env import RuntimeEnv
 import raysgl
 from raysgl.config import read_config
 from raysgl.options import Options
-from tests.helpers import ROOT, blobs, flags, free_port, run, wait_for
+from tests.helpers import ROOT, blobs, flags, run, wait_for
 from tests.service.drivers import SEARCH, actors, alive, assert_logged_once, assert_same, done_in, runs_of
+from tests.service.head import started_head
 
 
 @pytest.fixture(scope="module")
 def head(tmp_path_factory):
     """Gives a function that runs `ray job …` on a head."""
-    state, port = tmp_path_factory.mktemp("head"), free_port()
-    env = os.environ | {"RAYSGL_HEAD_STATE": str(state), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    subprocess.run(
-        [
-            ROOT / "cluster/head.sh",
-            "start",
-            "--port",
-            str(free_port()),
-            "--dashboard-port",
-            str(port),
-            "--num-gpus",
-            "2",
-        ],
-        env=env,
-        check=True,
-    )
-    process = psutil.Process(int((state / "pid").read_text()))
+    with started_head(tmp_path_factory.mktemp("head"), "--num-gpus", 2) as started:
 
-    def job(verb, *args, **settings):
-        command = ["ray", "job", verb, "--address", f"http://127.0.0.1:{port}", *map(str, args)]
-        return subprocess.run(command, env=env | settings, cwd=ROOT, capture_output=True, timeout=240)
+        def job(verb, *args, **settings):
+            command = ["ray", "job", verb, "--address", f"http://127.0.0.1:{started.dashboard}", *map(str, args)]
+            return subprocess.run(command, env=started.env | settings, cwd=ROOT, capture_output=True, timeout=240)
 
-    job.process = process
-    yield job
-    family = process.children(recursive=True)
-    subprocess.run([ROOT / "cluster/head.sh", "stop"], env=env, check=True)
-    wait_for(lambda: not alive(family), 30)
+        job.process = started.process
+        yield job
 
 
 def submit(head, *args, options=()):
@@ -163,3 +143,12 @@ def test_the_rayjob_fits_the_autoscaler_and_kubernetes():
     ]["gpu"]
     assert (workers["resources"]["GPU"], workers["min_workers"], workers["max_workers"]) == (1, 0, 8)
     assert (spec["authOptions"]["mode"], spec["headGroupSpec"]["serviceType"]) == ("token", "ClusterIP")
+
+
+def test_the_rayjob_can_write_to_its_claim_and_reach_mlflow():
+    job = loaded("cluster/rayjob.yaml")["spec"]
+    groups = [job["rayClusterSpec"]["headGroupSpec"], *job["rayClusterSpec"]["workerGroupSpecs"]]
+    (group_id,) = {group["template"]["spec"]["securityContext"]["fsGroup"] for group in groups}
+    assert f"--uid {group_id} " in (ROOT / "cluster/Dockerfile").read_text()
+    allowed = loaded("mlflow/compose.yaml")["services"]["mlflow"]["environment"]["MLFLOW_SERVER_ALLOWED_HOSTS"]
+    assert job["entrypoint"].rpartition("http://")[2] in allowed.rstrip("}").split(",")

@@ -1,8 +1,11 @@
+import json
+import os
+
 import pytest
 
 import raysgl
 from raysgl.storage import lock
-from tests.helpers import LOCAL, dirty_folder
+from tests.helpers import LOCAL, dirty_folder, run
 
 
 def test_data_and_run_on_s3_through_ray(s3, tmp_path):
@@ -36,3 +39,9 @@ def test_a_live_lease_refuses_and_a_dead_one_does_not(s3, monkeypatch):
 def test_missing_data_is_one_line(s3):
     with pytest.raises(raysgl.RaysglError, match="s3://bucket/nothing does not exist"):
         raysgl.clean("s3://bucket/nothing", **LOCAL)
+
+
+def test_a_public_bucket_needs_no_credentials(s3):
+    s3.pipe({f"bucket/public/{name}/1.jpg": b"x" for name in "ab"})
+    keyless = {key: value for key, value in os.environ.items() if not key.endswith(("_ACCESS_KEY_ID", "_ACCESS_KEY"))}
+    assert json.loads(run("inspect", "s3://bucket/public", "--json", env=keyless).stdout)["images"] == 2

@@ -141,7 +141,7 @@ def test_the_ui_compares_truly_after_the_project_is_renamed(browser, monkeypatch
         page.goto(run.partition("/runs")[0] + "/models?workflowType=machine_learning")
         page.get_by_role("link", name="first", exact=True).wait_for()
     with ui_page(browser, "--method", "mahalanobis") as page:
-        rows = rows_of(page, "mahalanobis")
+        rows = rows_of(page, "first")
         page.screenshot(path="method.png")
         areas = {
             name: result.summary["means"]["mahalanobis"]["auc"]

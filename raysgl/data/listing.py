@@ -1,0 +1,168 @@
+"""The files in a folder, on a disk or at a URL, and what shows whether one has changed."""
+
+import os
+import posixpath
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from raysgl.data import containers
+from raysgl.errors import RaysglError, describe
+from raysgl.storage import web
+from raysgl.storage.files import filesystem, is_url, reaching
+from raysgl.storage.run import MARKER, QUARANTINE_TAG
+
+# Left by systems and tools. These, and names that start with a dot, are passed over without a word.
+LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "mlruns", "mlartifacts"}
+# A folder that holds one of these is not data: a run, a quarantine folder, or a cache.
+TAGS = (MARKER, QUARANTINE_TAG, "CACHEDIR.TAG")
+IMAGE_SUFFIXES: tuple[str, ...] = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".gif",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".avif",
+)
+IMAGE_SUFFIXES += (".heic", ".heif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".ico")
+SIDECAR_SUFFIXES = (".txt", ".json", ".xml", ".xmp", ".yaml", ".yml", ".caption", ".cls", ".aae")
+NOT_IMAGES: tuple[str, ...] = (
+    *SIDECAR_SUFFIXES,
+    *containers.KINDS,
+    ".csv",
+    ".tsv",
+    ".jsonl",
+    ".md",
+    ".npz",
+    ".log",
+    ".py",
+    ".ipynb",
+)
+NOT_IMAGES += (".mp4", ".mat", ".npy", ".cache", ".xlsx", ".pdf")
+REQUESTS = 32  # at a time
+
+
+class Entry(NamedTuple):
+    path: str
+    size: int = 0
+    stamp: str = ""  # its size, then whatever changes when the file does. The size alone proves nothing
+    problem: str = ""
+
+
+def list_files(root: str, moved: Mapping[str, str] | None = None) -> list[Entry]:
+    """`moved` says where the files that quarantine moved are now. They are listed as if they were still at home."""
+    with reaching(f"list {root}"):
+        entries = _list_remote(root) if is_url(root) else _list_local(root, moved or {})
+        return list(map(_with_valid_name, entries))
+
+
+def describe_file(path: str, location: str) -> Entry:
+    """The entry of one image, or its problem."""
+    try:
+        if member := containers.member_at(location):
+            size = containers.size_of(member)
+            return Entry(path, size, member_stamp(size, describe_file("", member.container)))
+        if web.is_web(location):
+            headers = web.look_up(location)
+            return Entry(path, headers.size, f"{headers.size} {headers.etag}".strip())
+        if is_url(location):
+            fs, inner = filesystem(location)
+            return _remote_entry(path, fs.info(inner))
+        status = os.stat(location)
+    except FileNotFoundError as error:
+        cause = "a broken link" if os.path.islink(location) else "no such file"
+        return Entry(path, problem=f"{cause}: {error.strerror}" if web.is_web(location) else cause)
+    except RaysglError:
+        raise
+    except Exception as error:  # each storage service raises its own kinds
+        cause = describe(error) if is_url(location) else "not a valid path"
+        return Entry(path, problem=getattr(error, "strerror", None) or cause)
+    if not stat.S_ISREG(status.st_mode):
+        return Entry(path, problem="not a regular file")
+    return Entry(path, status.st_size, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+
+
+def describe_files(locations: Sequence[str]) -> Iterator[Entry]:
+    """Remote ones are asked for side by side."""
+    if not any(map(is_url, locations)):
+        yield from map(describe_file, locations, locations)
+        return
+    threads = ThreadPoolExecutor(REQUESTS)
+    try:
+        for start in range(0, len(locations), 4096):
+            part = locations[start : start + 4096]
+            yield from threads.map(describe_file, part, part)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+def member_stamp(size: int, container: Entry) -> str:
+    return f"{size} {container.stamp}" if " " in container.stamp else str(size)
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith((".", "mlflow.db")) or name.lower() in LITTER
+
+
+def _with_valid_name(entry: Entry) -> Entry:
+    readable = entry.path if entry.path.isascii() else os.fsencode(entry.path).decode(errors="backslashreplace")
+    return entry if readable == entry.path else Entry(readable, problem="the name is not valid UTF-8")
+
+
+def _list_local(root: str, moved: Mapping[str, str]) -> Iterator[Entry]:
+    new_places = set(moved.values())
+    for entry in _walk(root, "", frozenset()):
+        if not new_places or f"{root}/{entry.path}" not in new_places:
+            yield entry
+    for path, location in moved.items():
+        yield describe_file(path, location)
+
+
+def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[Entry]:
+    real = os.path.realpath(folder)
+    if any(Path(parent).is_relative_to(real) for parent in above):
+        yield Entry(prefix, problem="a link that loops")
+        return
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as error:
+        if not prefix:
+            raise
+        yield Entry(prefix, problem=str(error.strerror))
+        return
+    if any(tag in names for tag in TAGS):
+        return
+    names = [name for name in names if not is_litter(name)]
+    if prefix and not names:
+        yield Entry(prefix, problem="an empty folder")
+    for name in names:
+        location = os.path.join(folder, name)
+        if os.path.isdir(location):
+            yield from _walk(location, f"{prefix}{name}/", above | {real})
+        else:
+            yield describe_file(prefix + name, location)
+
+
+def _list_remote(root: str) -> Iterator[Entry]:
+    fs, inner = filesystem(root)
+    found = {path.removeprefix(inner).lstrip("/"): info for path, info in fs.find(inner, detail=True).items()}
+    tagged = tuple(path.removesuffix(tag) for path in found for tag in TAGS if posixpath.basename(path) == tag)
+    for path, info in found.items():
+        is_file = path and not path.endswith("/")
+        is_data = not path.startswith(tagged) and not any(map(is_litter, path.split("/")))
+        if is_file and is_data:
+            yield _remote_entry(path, info)
+
+
+def _remote_entry(path: str, info: Mapping[str, Any]) -> Entry:
+    marks = [
+        str(info[key]) for key in ("size", "ETag", "etag", "mtime", "updated", "created", "date_time") if key in info
+    ]
+    return Entry(path, info.get("size") or 0, " ".join(marks))

@@ -1,0 +1,118 @@
+"""DINOv2 as an ONNX graph with less arithmetic: 8-bit products, and a last layer for the class token alone.
+
+It is written from the weights, since importing torch and exporting would take longer than a small dataset does.
+The graph takes one picture, so that no picture's features depend on another's. `benchmarks/quick.py` gives its cost.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+WIDTH, HEADS, LAYERS, PATCH = 384, 6, 12, 14
+LARGEST_WEIGHT = 63  # with 7 bits, AVX2's 16-bit sums cannot overflow, and every CPU gives the same products
+OPSET = 20
+INPUT = "square"
+
+Value = str  # the name of a tensor in the graph
+
+
+class _Graph:
+    """`graph.MatMul(a, b)` adds that operator, and gives its output. An argument that is no Value is a constant."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def __getattr__(self, operator: str) -> Callable[..., Any]:
+        def add(*inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
+            names = [f"quick/{len(self.nodes)}/{number}" for number in range(outputs)]
+            self.nodes.append(helper.make_node(operator, list(map(self._value, inputs)), names, **attributes))
+            return names[0] if outputs == 1 else names
+
+        return add
+
+    def _value(self, given: Any) -> Value:
+        if isinstance(given, str):
+            return given
+        array = np.asarray(given)
+        array = array.astype(np.float32) if array.dtype.kind == "f" else array
+        self.constants.append(numpy_helper.from_array(array, f"quick/constant/{len(self.constants)}"))
+        return self.constants[-1].name
+
+
+class _Dinov2:
+    """Tokens are the rows of a matrix, the class token first."""
+
+    def __init__(self, weights: Mapping[str, np.ndarray], side: int) -> None:
+        self.graph, self._weights, self._grid = _Graph(), weights, side // PATCH
+
+    def features(self, square: Value) -> Value:
+        graph, tokens = self.graph, self._embedded(square)
+        for layer in range(LAYERS):
+            name = f"encoder.layer.{layer}"
+            tokens = self._attended(tokens, name, is_last=layer == LAYERS - 1)
+            hidden = graph.Gelu(self._normalised_linear(tokens, f"{name}.norm2", *self._pair(f"{name}.mlp.fc1")))
+            tokens = graph.Add(tokens, self._scaled_linear(hidden, f"{name}.mlp.fc2", f"{name}.layer_scale2"))
+        return graph.Reshape(graph.LayerNormalization(tokens, *self._pair("layernorm"), epsilon=1e-6), [WIDTH])
+
+    def _embedded(self, square: Value) -> Value:
+        graph, positions = self.graph, self._weights["embeddings.position_embeddings"][0]
+        picture = graph.Unsqueeze(square, [0])
+        patches = graph.Conv(picture, *self._pair("embeddings.patch_embeddings.projection"), strides=[PATCH, PATCH])
+        trained_grid = positions[1:].T.reshape(1, WIDTH, math.isqrt(len(positions) - 1), -1)
+        grid = graph.Resize(trained_grid, "", "", [1, WIDTH, self._grid, self._grid], mode="cubic")
+        rows = graph.Transpose(graph.Reshape(graph.Add(patches, grid), [WIDTH, -1]))
+        return graph.Concat(self._weights["embeddings.cls_token"][0] + positions[0], rows, axis=0)
+
+    def _attended(self, tokens: Value, name: str, *, is_last: bool) -> Value:
+        graph, head_width = self.graph, WIDTH // HEADS
+        query, key, value = (self._pair(f"{name}.attention.attention.{part}") for part in ("query", "key", "value"))
+        weight, bias = (np.concatenate([q / head_width**0.5, k, v]) for q, k, v in zip(query, key, value, strict=True))
+        projected = self._normalised_linear(tokens, f"{name}.norm1", weight, bias)
+        queries, keys, values = graph.Split(projected, axis=1, num_outputs=3, outputs=3)
+        if is_last:
+            tokens, queries = graph.Gather(tokens, [0]), graph.Gather(queries, [0])
+
+        def by_head(rows: Value, order: list[int]) -> Value:
+            return graph.Transpose(graph.Reshape(rows, [-1, HEADS, head_width]), perm=order)
+
+        attention = graph.Softmax(graph.MatMul(by_head(queries, [1, 0, 2]), by_head(keys, [1, 2, 0])))
+        mixed = graph.Transpose(graph.MatMul(attention, by_head(values, [1, 0, 2])), perm=[1, 0, 2])
+        change = self._scaled_linear(
+            graph.Reshape(mixed, [-1, WIDTH]), f"{name}.attention.output.dense", f"{name}.layer_scale1"
+        )
+        return graph.Add(tokens, change)
+
+    def _normalised_linear(self, tokens: Value, norm: str, weight: np.ndarray, bias: np.ndarray) -> Value:
+        """Each channel's scale is shared between the input and the weights, so that 8 bits suit both."""
+        gain, shift = self._pair(norm)
+        share = ((weight * gain) ** 2).mean(axis=0) ** 0.25 + 1e-9
+        normalised = self.graph.LayerNormalization(tokens, share, epsilon=1e-6)
+        return self._linear(normalised, weight * gain / share, bias + weight @ shift)
+
+    def _scaled_linear(self, rows: Value, name: str, layer_scale: str) -> Value:
+        (weight, bias), scale = self._pair(name), self._weights[f"{layer_scale}.lambda1"]
+        return self._linear(rows, weight * scale[:, None], bias * scale)
+
+    def _linear(self, rows: Value, weight: np.ndarray, bias: np.ndarray) -> Value:
+        """ONNX Runtime fuses these operators into one."""
+        graph, steps = self.graph, np.abs(weight).max(axis=1) / LARGEST_WEIGHT + 1e-20
+        whole, step, zero = graph.DynamicQuantizeLinear(rows, outputs=3)
+        products = graph.MatMulInteger(whole, np.round(weight.T / steps).astype(np.int8), zero, np.int8(0))
+        return graph.Add(graph.Mul(graph.Cast(products, to=TensorProto.FLOAT), graph.Mul(step, steps)), bias)
+
+    def _pair(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+
+
+def build_graph(weights: Mapping[str, np.ndarray], side: int) -> onnx.GraphProto:
+    """From one normalised picture, channels first, to its features."""
+    network = _Dinov2(weights, side)
+    output = network.features(INPUT)
+    inputs = [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [3, side, side])]
+    outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, [WIDTH])]
+    return helper.make_graph(network.graph.nodes, "dinov2", inputs, outputs, network.graph.constants)
