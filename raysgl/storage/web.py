@@ -110,7 +110,7 @@ def _session() -> Any:
             retry_after_max=LONGEST_PAUSE,
         )
         _threads.session = requests.Session()
-        _threads.session.headers |= {"User-Agent": "raysgl", "Accept-Encoding": "identity"}
+        _threads.session.headers.update({"User-Agent": "raysgl", "Accept-Encoding": "identity"})
         for scheme in ("http://", "https://"):
             _threads.session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
     return _threads.session

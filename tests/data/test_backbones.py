@@ -50,7 +50,7 @@ def masked_autoencoder():
     model = hub.ViTMAEModel(hub.ViTMAEConfig(**VIT))
 
     def unmasked(pixels):
-        model.config.mask_ratio = 0
+        model.config.mask_ratio = 0.0
         return model(pixels).last_hidden_state[:, 0]
 
     return model, hub.ViTImageProcessor(size=SQUARE), unmasked

@@ -96,7 +96,7 @@ def test_no_name_leads_outside_the_export():
     with zipfile.ZipFile("d.zip", "w") as packed:
         for path in dirty_folder(Path("photos")).glob("*/*"):
             packed.write(path, path.relative_to("photos"))
-        for name in ("../../out.png", "/tmp/out.png", "cat/../../out.png", "cat\\..\\..\\out.png"):
+        for name in ("../../out.png", "/tmp/out.png", "cat/../../out.png", "dog\\..\\..\\out.png"):
             packed.writestr(zipfile.ZipInfo(name), path.read_bytes())
     result = raysgl.clean("d.zip", out="run", backbone="pixels", rounds=1, **LOCAL)
     assert result.skipped["reason"].tolist() == ["its name leads outside the archive"] * 4
