@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import urllib.error
 import urllib.request
@@ -11,13 +12,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from selenium import webdriver
 
 import raysgl
 from raysgl.decisions.log import Choice
 from raysgl.report.catalogue import View
 from raysgl.scoring import training
 from raysgl.serving.review import Change, Review
-from tests.helpers import LOCAL, RAYSGL, blobs, contents, decide, picture, save
+from tests.helpers import LOCAL, RAYSGL, blobs, contents, decide, picture, save, wait_for
 
 
 @pytest.fixture
@@ -166,3 +168,20 @@ def test_a_batch_is_judged_against_a_cleaned_dataset(cleaned):
     raysgl.quarantine("second", apply=True, refile=True, duplicates=True)
     assert set(contents(Path("batch"))) == {"cat/good.png", "fox/wrong.png"}
     assert contents(cleaned[0]) == before
+
+
+@pytest.mark.slow
+def test_firefox(server):
+    """Playwright drives only its own build of Firefox."""
+    if not (shutil.which("firefox") and shutil.which("geckodriver")):
+        pytest.skip("Firefox or geckodriver is not installed")
+    options = webdriver.FirefoxOptions()
+    options.add_argument("-headless")
+    with webdriver.Firefox(options, webdriver.FirefoxService(shutil.which("geckodriver"))) as firefox:
+        firefox.get(f"{server.link}#screen=queue")
+        wait_for(lambda: firefox.execute_script("return document.querySelector('.card img')?.naturalWidth"), 30)
+        webdriver.ActionChains(firefox).send_keys("xk ").perform()
+        wait_for(lambda: firefox.execute_script("return document.querySelector('#decided').textContent") == "2 decided", 30)
+        wait_for(lambda: firefox.execute_script("return document.querySelector('.viewer img')?.naturalWidth"), 30)
+        firefox.save_screenshot("firefox.png")
+    assert list(on_disk().values()) == ["reject", "keep"]

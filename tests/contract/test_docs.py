@@ -12,7 +12,13 @@ from tests.helpers import LOCAL, ROOT, TINY, dirty_folder, photo_folder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALL = LOCAL | TINY | {"backbone": "pixels", "population": 4, "generations": 1}
-ONLY_PARSED = ("stl10", "s3://", "/shared", "ui", "review")  # they need a download, a cluster or a Ctrl-C: see tests/service
+ONLY_PARSED = (
+    "stl10",
+    "s3://",
+    "/shared",
+    "ui",
+    "review",
+)  # they need a download, a cluster or a Ctrl-C: see tests/service
 
 
 def blocks(page, language):

@@ -25,7 +25,7 @@ def done_in(stage, out="run"):
         return len(list(Path(out).glob(f"journal/{'generation' if stage == 'search' else 'trial'}-*")))
     for path in Path(f"{out}-cache").glob("features/*.sqlite"):
         with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(path, timeout=0)) as cache:
-            return cache.execute("SELECT count(*) FROM features").fetchone()[0]
+            return cache.execute("SELECT count(*) FROM batches").fetchone()[0]
     return 0
 
 

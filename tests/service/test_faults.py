@@ -75,7 +75,7 @@ def test_ctrl_c_and_a_second_driver(photos, undisturbed, server):
     assert driver.process.wait(20) == 130
     wait_for(lambda: not alive(family), 5)
     assert all(
-        line.startswith(("Starting Ray", "Embedding", "Search", "Error: Interrupted"))
+        line.startswith(("Read", "Starting Ray", "Embedding", "Search", "Error: Interrupted"))
         for line in driver.log.read_text().split("\n")
         if line
     )
