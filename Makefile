@@ -18,7 +18,7 @@ demo: install
 	$(BIN)/raysgl search digits --out runs/demo --overwrite
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-slow: install
 	$(BIN)/pytest -m slow

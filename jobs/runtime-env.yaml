@@ -35,6 +35,7 @@ pip:
   - safetensors>=0.5
   - scikit-learn>=1.7
   - scipy>=1.14
+  - sentencepiece>=0.2
   - threadpoolctl>=3.5
   - tifffile>=2024.9.20
   - timm>=1.0.26

@@ -54,11 +54,15 @@ def blobs(sizes=(60, 60, 60), width=48, seed=0, apart=1.0):
 
 
 def picture(kind, number, side=48):
-    """A smooth picture. Those of one kind share most of their pattern."""
-    pattern = 0.7 * np.random.default_rng(kind).random((5, 5, 3)) + 0.3 * np.random.default_rng(
-        [kind, number, 1]
-    ).random((5, 5, 3))
-    return Image.fromarray((255 * pattern).astype(np.uint8)).resize((side, side), Image.Resampling.BICUBIC)
+    """Those of one kind share most of their colours. Each has its own texture, so that they are not one shot."""
+    own = np.random.default_rng([kind, number, 1])
+    pattern = 0.7 * np.random.default_rng(kind).random((5, 5, 3)) + 0.3 * own.random((5, 5, 3))
+    texture = own.uniform(-28, 28, (12, 12)).astype(np.float32)
+    colours, texture = (
+        np.asarray(Image.fromarray(values).resize((side, side), Image.Resampling.BICUBIC))
+        for values in ((255 * pattern).astype(np.uint8), texture)
+    )
+    return Image.fromarray((colours + texture[..., None]).clip(0, 255).astype(np.uint8))
 
 
 def save(image, path, **settings):

@@ -44,8 +44,10 @@ class _Embedding(nn.Module):
         rows, columns = (torch.arange(pictures.shape[axis], dtype=torch.float64) for axis in (1, 2))
         shorter = torch.minimum(rows[-1], columns[-1]) + 1
         planes = pictures.permute(0, 3, 1, 2).float()
-        planes = (planes @ self._resampling(columns, shorter).T).round().clamp(0, 255)
-        planes = (self._resampling(rows, shorter) @ planes).round().clamp(0, 255)
+        # Older versions of torch cannot export a product of a batch and a plain matrix, so these have four axes too.
+        across, down = (self._resampling(pixels, shorter)[None, None] for pixels in (columns, rows))
+        planes = (planes @ across.transpose(2, 3)).round().clamp(0, 255)
+        planes = (down @ planes).round().clamp(0, 255)
         planes = planes.flip(1) if self.blue_first else planes
         squares = (planes.permute(0, 2, 3, 1) - self.mean) / self.std
         return squares.flatten(1) if self.network is None else self.network(squares.permute(0, 3, 1, 2))

@@ -12,7 +12,7 @@ import webbrowser
 
 import psutil
 
-from raysgl.errors import RaysglError
+from raysgl.errors import RaysglError, redact
 from raysgl.progress import Progress
 from raysgl.tracking.stores import embedded_path, environment, follow_artifacts
 
@@ -39,9 +39,8 @@ def runs_view(server: str, experiment: str, method: str | None = None) -> str:
 def serve(uri: str, port: int, method: str | None, progress: Progress) -> None:
     """Serve on loopback until interrupted."""
     if uri.startswith("http"):
-        progress.warn(
-            f"The store is a server, and has its own UI: open {_opening_view(uri.rstrip('/'), method) or uri}"
-        )
+        link = _opening_view(uri.rstrip("/"), method) or uri
+        _announce("The store is a server, and has its own UI: open", link)
         return
     if path := embedded_path(uri):
         if not path.exists():
@@ -56,7 +55,7 @@ def serve(uri: str, port: int, method: str | None, progress: Progress) -> None:
         while server.poll() is None and not (link := _opening_view(f"http://127.0.0.1:{port}", method)):
             psutil.wait_procs([server], timeout=0.3)
         if server.poll() is None:
-            progress.warn(f"Open {link}")
+            _announce("Open", link or "")
             if sys.stdout.isatty():
                 webbrowser.open(link or "")
         if server.wait():
@@ -67,6 +66,12 @@ def serve(uri: str, port: int, method: str | None, progress: Progress) -> None:
             for process in family:
                 process.terminate()
             psutil.wait_procs(family, timeout=10)
+
+
+def _announce(words: str, link: str) -> None:
+    """The view is kept from `redact`, which would take its `orderByKey` for a secret."""
+    server, mark, view = link.partition("#")
+    print(words, f"{redact(server)}{mark}{view}", file=sys.stderr, flush=True)
 
 
 def _check_free(port: int) -> None:

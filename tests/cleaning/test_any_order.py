@@ -125,7 +125,8 @@ class Project(RuleBasedStateMachine):
         self.root = self.root.rename(self.root.with_name(f"project{self.renames}"))
 
 
-def test_no_order_loses_a_picture():
+@pytest.mark.parametrize("examples", [15, pytest.param(60, marks=pytest.mark.slow)])
+def test_no_order_loses_a_picture(examples):
     data = photo_folder(Path("template/photos"), ("cat", "dog"), 12)
     save(picture(1, 99), data / "cat/dog.png")
     save(picture(7, 0), data / "dog/junk.png")
@@ -134,4 +135,4 @@ def test_no_order_loses_a_picture():
     (data / "dog/link.png").symlink_to("dog1.png")
     raysgl.clean(data, out="template/run", **OPTIONS)
     Project.template = Path("template").absolute()
-    run_state_machine_as_test(Project, settings=settings(max_examples=40, stateful_step_count=12))
+    run_state_machine_as_test(Project, settings=settings(max_examples=examples, stateful_step_count=12))

@@ -181,7 +181,9 @@ def test_firefox(server):
         firefox.get(f"{server.link}#screen=queue")
         wait_for(lambda: firefox.execute_script("return document.querySelector('.card img')?.naturalWidth"), 30)
         webdriver.ActionChains(firefox).send_keys("xk ").perform()
-        wait_for(lambda: firefox.execute_script("return document.querySelector('#decided').textContent") == "2 decided", 30)
+        wait_for(
+            lambda: firefox.execute_script("return document.querySelector('#decided').textContent") == "2 decided", 30
+        )
         wait_for(lambda: firefox.execute_script("return document.querySelector('.viewer img')?.naturalWidth"), 30)
         firefox.save_screenshot("firefox.png")
     assert list(on_disk().values()) == ["reject", "keep"]

@@ -52,7 +52,8 @@ def test_a_mistake_is_one_line_before_any_work(args, words, cli):
     np.savez("nan.npz", features=[[np.nan]])
     np.savez("tiny.npz", features=np.eye(4), category=[0, 0, 1, 1])
     status, out, err = cli(*args.split())
-    assert (status > 0, out, err.count("\n")) == (True, "", 1)
+    said = [line for line in err.splitlines() if not line.startswith("Read ")]
+    assert (status > 0, out, len(said)) == (True, "", 1)
     assert words in err
     assert not Path("run").exists()
 
@@ -68,7 +69,7 @@ def test_flags_win_over_the_configuration_and_json_is_all_of_stdout(cli):
 
 def test_a_log_gets_plain_lines_and_a_terminal_gets_bars_without_colour(cli, monkeypatch):
     args = ["embed", str(photo_folder(Path("d"), count=2)), "--out", "f.npz", "--backbone", "pixels", "--workers", "0"]
-    assert cli(*args, "--cache-dir", "empty")[2].startswith("Embedding: 6 images in")
+    assert cli(*args, "--cache-dir", "empty")[2].splitlines()[1].startswith("Embedding: 6 images in")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     bars = cli(*args, "--cache-dir", "other")[2]
     assert "6/6 [00:00<00:00" in bars

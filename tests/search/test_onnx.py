@@ -43,12 +43,12 @@ def test_from_pictures_of_any_size():
 
 def test_with_the_quick_engine(real_data, need_backbone):
     need_backbone("dinov2-small")
-    files = {name: sorted((real_data / "images/caltech10/train" / name).iterdir())[:14] for name in ("ketch", "watch")}
-    known = [path for paths in files.values() for path in paths[:12]]
+    files = {name: sorted((real_data / "images/caltech10/train" / name).iterdir())[:32] for name in ("ketch", "watch")}
+    known = [path for paths in files.values() for path in paths[:30]]
     cleaned = raysgl.clean(known, [path.parent.name for path in known], out="run", rounds=1, **LOCAL)
     assert cleaned.summary["backbone"]["engine"]
     raysgl.export_model("run", out="model.onnx")
-    new = [path for paths in files.values() for path in paths[12:]]
+    new = [path for paths in files.values() for path in paths[30:]]
     check_matches("run", [np.asarray(Image.open(path).convert("RGB"))[None] for path in new], new)
 
 

@@ -1,5 +1,6 @@
 """Real servers, on loopback. Each is stopped by its own process id."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -74,6 +75,12 @@ def s3(tmp_path_factory):
         "-s3.port.iceberg=0",
     ]
     command += [f"-dir={tmp_path_factory.mktemp('s3')}", "-master.volumeSizeLimitMB=32", "-volume.max=30"]
+    identities = [
+        {"name": "test", "credentials": [{"accessKey": "test", "secretKey": "test"}], "actions": ["Admin"]},
+        {"name": "anonymous", "actions": ["Read:bucket", "List:bucket"]},
+    ]
+    (config := tmp_path_factory.mktemp("s3") / "identities.json").write_text(json.dumps({"identities": identities}))
+    command.append(f"-s3.config={config}")
     url = f"http://127.0.0.1:{ports['-s3.port']}"
     settings = {
         "AWS_ACCESS_KEY_ID": "test",

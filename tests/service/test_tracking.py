@@ -153,6 +153,7 @@ def test_the_ui_compares_truly_after_the_project_is_renamed(browser, monkeypatch
             assert any(word.startswith(str(area)[:4]) for word in row), row
 
 
+@pytest.mark.slow
 def test_a_failed_upload_leaves_a_finished_run(capsys):
     Path("mlartifacts").touch()
     raysgl.evaluate(*blobs(), out="run", methods="knn", workers=0)

@@ -55,6 +55,7 @@ def test_an_unbounded_space_is_refused():
         NSGA2Searcher({"x": tune.randn()}, metric=["a", "b"])
 
 
+@pytest.mark.slow
 def test_the_example(monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "local")
     assert "The knee of 18 trials" in subprocess.check_output(
