@@ -20,7 +20,7 @@ pip:
   - numpy>=2.0
   - onnx>=1.18
   - onnxruntime>=1.22
-  - onnxscript>=0.5
+  - onnxscript>=0.7.2
   - opencv-python-headless>=4.10.0.84
   - pandas>=2.2.2
   - pi-heif>=1.0
@@ -39,8 +39,8 @@ pip:
   - threadpoolctl>=3.5
   - tifffile>=2024.9.20
   - timm>=1.0.26
-  - torch>=2.6
-  - torchvision>=0.21
+  - torch>=2.9.1
+  - torchvision>=0.24.1
   - tqdm>=4.66
   - transformers>=5
   - urllib3>=2.6.3

@@ -27,7 +27,8 @@ for backbone in ("pixels", "resnet18", "dinov2-small"):
 assert raysgl.export("pixels", to="cleaned").summary["images"] == 73
 found = raysgl.search(photos, out="search", backbone="pixels", population=4, generations=1, workers=0, **TINY)
 assert found.summary["mlflow_run_id"]
-raysgl.export_model("search", out="model.onnx")
+for run in ("search", "resnet18", "dinov2-small"):
+    raysgl.export_model(run, out=f"{run}.onnx")
 """
 
 
