@@ -31,6 +31,7 @@ from raysgl.data.reading import Reading
 from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.runtime.local import LocalPool
+from raysgl.workflows.features import quickest
 
 BACKBONE = os.environ.get("BACKBONE", backbones.DEFAULT)
 ORIGINALS, EACH = 250, 20  # of a set; and planted, of each change
@@ -40,9 +41,8 @@ CLEANVISION = {"dark": "dark", "bright": "light", "blurry": "blurry", "tiny": "o
 def inspect(folder: Path, backbone: str = BACKBONE) -> tuple[pd.DataFrame, float]:
     """The findings of the two checks, with paths; and the checks' seconds."""
     quiet = Progress(quiet=True)
-    dataset = embed_dataset(
-        read_folder(str(folder), Reading()), backbones.resolve(backbone), cache_folder(None), LocalPool(), quiet
-    )
+    model = quickest(backbones.resolve(backbone), Options(), LocalPool())
+    dataset = embed_dataset(read_folder(str(folder), Reading()), model, cache_folder(None), LocalPool(), quiet)
     inspection, start = Inspection(dataset, LocalPool(), Options(), quiet), time.perf_counter()
     reports = [inspection.report_of(check) for check in (CopyCheck, QualityCheck)]
     seconds = time.perf_counter() - start

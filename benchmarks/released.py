@@ -1,6 +1,6 @@
 """Today's code against the first release, each with its defaults, on the same cores.
 
-Arguments choose among `first`, `driver` and `search`. The default is all. TURNS sets how often each side runs.
+Arguments choose among `first`, `driver` and `search`. The default is all.
 """
 
 import os
@@ -13,11 +13,10 @@ from pathlib import Path
 
 from benchmarks.common import data_folder, feature_files
 from benchmarks.shards import write_files, write_shards
-from benchmarks.timing import in_turns, show_ratio, spread, timed
+from benchmarks.timing import TURNS, in_turns, show_ratio, spread, timed
 
 RELEASE = "1d5912d"
 ROOT = Path(__file__).parents[1]
-TURNS = int(os.environ.get("TURNS", "3"))
 DRIVER_IMAGES = 20_000
 
 Codes = dict[str, Path]  # the folder that holds each side's package
@@ -66,7 +65,7 @@ def driver(scratch: Path, codes: Codes) -> None:
         "files": partial(side, "today", files),
         "shards": partial(side, "today", shards),
     }
-    for name, times in in_turns(sides, TURNS).items():
+    for name, times in in_turns(sides).items():
         print(f"The driver's processor time for an image, {name}: {spread(times, ' µs')}", flush=True)
 
 

@@ -1,8 +1,11 @@
 """Timing two ways of doing the same work, side by side."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
+
+TURNS = int(os.environ.get("TURNS", "3"))
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -11,7 +14,7 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def in_turns(sides: Mapping[str, Callable[[], float]], repeats: int = 3) -> dict[str, list[float]]:
+def in_turns(sides: Mapping[str, Callable[[], float]], repeats: int = TURNS) -> dict[str, list[float]]:
     """Each side's seconds. The sides take turns, so that a busy moment hits them alike."""
     turns = [{name: side() for name, side in sides.items()} for _ in range(repeats)]
     return {name: [turn[name] for turn in turns] for name in sides}
