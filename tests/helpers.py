@@ -53,11 +53,11 @@ def blobs(sizes=(60, 60, 60), width=48, seed=0, apart=1.0):
     return np.concatenate(parts).astype(np.float32), np.repeat([f"c{n}" for n in range(len(sizes))], sizes)
 
 
-def picture(kind, number, side=48):
+def picture(kind, number, side=48, grain=28):
     """Those of one kind share most of their colours. Each has its own texture, so that they are not one shot."""
     own = np.random.default_rng([kind, number, 1])
     pattern = 0.7 * np.random.default_rng(kind).random((5, 5, 3)) + 0.3 * own.random((5, 5, 3))
-    texture = own.uniform(-28, 28, (12, 12)).astype(np.float32)
+    texture = own.uniform(-grain, grain, (12, 12)).astype(np.float32)
     colours, texture = (
         np.asarray(Image.fromarray(values).resize((side, side), Image.Resampling.BICUBIC))
         for values in ((255 * pattern).astype(np.uint8), texture)

@@ -28,6 +28,7 @@ NAMES = {
 QUICK = "int8"  # the engine of `data.quick`. Whatever changes its features needs a new name
 POOLINGS = {"ijepa": "mean", "vit_mae": "unmasked"}
 FAST_SIDE = 0.75
+_SETTINGS = ("*.json", "*.model")  # the second is a tokenizer's vocabulary
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # the second is read with weights_only
 
 
@@ -113,7 +114,7 @@ def resolve(name: str, *, fast: bool = False, revision: str | None = None, downl
     with reaching(f"read the backbone {name}"):
         config = json.loads((folder / "config.json").read_text())
         if needs_processor(config, folder) and not os.path.isabs(name):
-            _fetch_settings(name, revision, folder)
+            _fetch_beside(name, revision, folder, PROCESSOR_FILES)
         wanted = asdict(preprocessing(config, folder))
     takes_any_size = config.get("model_type") in ("dinov2", "resnet")
     takes_any_size |= config.get("architecture", "").startswith("resnet")
@@ -146,12 +147,12 @@ def _locate(name: str, revision: str | None, downloads: str | None) -> tuple[Pat
         return folder, _hash_files([folder / "config.json", *_weights(folder)]) if os.path.isabs(name) else folder.name
 
 
-def _fetch_settings(name: str, revision: str, folder: Path) -> None:
-    """Another program may have cached the model without its processor."""
+def _fetch_beside(name: str, revision: str, folder: Path, files: Sequence[str]) -> None:
+    """Another program may have cached the model without its processor or its tokenizer."""
     from huggingface_hub import snapshot_download
 
-    with contextlib.suppress(Exception):  # `preprocessing` has defaults
-        snapshot_download(name, revision=revision, cache_dir=folder.parents[2], allow_patterns=list(PROCESSOR_FILES))
+    with contextlib.suppress(Exception):  # whoever reads the files has defaults, or names what is missing
+        snapshot_download(name, revision=revision, cache_dir=folder.parents[2], allow_patterns=list(files))
 
 
 def check_same(trained: Backbone, offered: Backbone) -> None:
@@ -174,7 +175,9 @@ def fetch(name: str, revision: str | None, downloads: str | None) -> str:
             return os.path.dirname(config)
     try:
         for pattern in _WEIGHTS:
-            folder = snapshot_download(name, revision=revision, cache_dir=downloads, allow_patterns=["*.json", pattern])
+            folder = snapshot_download(
+                name, revision=revision, cache_dir=downloads, allow_patterns=[*_SETTINGS, pattern]
+            )
             if _weights(Path(folder)):
                 break
     except Exception as error:
@@ -204,3 +207,10 @@ def folder_of(backbone: Backbone) -> str:
     if os.path.isabs(backbone.name):
         raise RaysglError(f"A worker cannot see the model {backbone.folder}. Put it on storage that every node shares.")
     return fetch(backbone.name, backbone.revision, None)
+
+
+def tokenizer_folder(backbone: Backbone) -> str:
+    folder = Path(folder_of(backbone))
+    if not os.path.isabs(backbone.name) and not any(folder.glob("*.model")):
+        _fetch_beside(backbone.name, backbone.revision, folder, _SETTINGS)
+    return str(folder)

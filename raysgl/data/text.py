@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from raysgl.data.backbones import Backbone, folder_of
+from raysgl.data.backbones import Backbone, tokenizer_folder
 from raysgl.errors import RaysglError, describe
 from raysgl.numerics import unit_rows
 
@@ -19,7 +19,7 @@ def embed_texts(backbone: Backbone, texts: Sequence[str]) -> np.ndarray:
 
     from raysgl.data.networks import load_pretrained, quietly
 
-    folder = folder_of(backbone)
+    folder = tokenizer_folder(backbone)
     try:
         with quietly():
             tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)

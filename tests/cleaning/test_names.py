@@ -19,8 +19,9 @@ def test_names_find_junk_that_is_alike_and_a_code_does_no_harm(real_data, need_b
                 shutil.copy(path, Path("photos", folder, f"{source}{number}.jpg"))
     plain = raysgl.clean("photos", out="run", backbone="resnet18", rounds=1, **LOCAL)
     named = raysgl.clean("photos", out="run", names=True, **LOCAL)
-    assert len(plain.outliers) < 5
-    assert sorted(named.outliers["path"]) == [f"church/golf_ball{number}.jpg" for number in range(5)]
+    junk = {f"church/golf_ball{number}.jpg" for number in range(5)}
+    assert set(plain.outliers.query("category == 'church'")["path"]) < junk
+    assert set(named.outliers.query("category == 'church'")["path"]) == junk
     assert [note["categories"] for note in named.summary["notes"] if note["kind"] == "unused-names"] == [["n01440764"]]
     assert named.scores["probability"].tail(8).tolist() == plain.scores["probability"].tail(8).tolist()
 

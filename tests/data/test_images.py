@@ -30,7 +30,7 @@ def test_formats_give_the_same_picture(mode, kind):
 
 
 def test_heic():
-    assert distance((ROOT / "tests/data/picture.heic").read_bytes(), PICTURE) < 3
+    assert distance((ROOT / "tests/data/picture.heic").read_bytes(), picture(0, 0, 64, grain=0)) < 3
 
 
 def test_palette_and_the_first_frame_of_an_animation():
