@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+import urllib.error
 import urllib.parse
 import urllib.request
 import webbrowser
@@ -20,27 +21,28 @@ _SERVER = ("-P", "-m", "mlflow", "server", "--host", "127.0.0.1", "--workers", "
 _SETTINGS = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVEL": "WARNING"}
 
 
-def runs_view(server: str, experiment: str, method: str | None = None) -> str:
-    """The address of a table with one row for each command. With `method`, it shows and sorts by that one's AUC.
+def runs_view(method: str | None) -> dict[str, object]:
+    """A table with one row for each command, in the UI's terms. With `method`, it shows and sorts by that one's AUC.
 
     The UI folds a method's own runs into their parents, so the parents carry every method's figure.
     """
-    view = {"workflowType": "machine_learning", "searchFilter": 'tags.level = "run"'}
-    columns = ["attributes.`Dataset`", "attributes.`Models`", "params.`method`", "metrics.`auc`", "metrics.`flagged`"]
-    if method:
-        area = f"metrics.`auc_{method}`"
-        view["searchFilter"] += f" and {area} >= 0"
-        view |= {"orderByKey": area, "orderByAsc": "false"}
-        columns = ["attributes.`Dataset`", "params.`backbone`", area]
-    query = urllib.parse.urlencode(view | {"selectedColumns": ",".join(columns)}, quote_via=urllib.parse.quote)
-    return f"{server}/#/experiments/{experiment}/runs?{query}"
+    commands = 'tags.level = "run"'
+    if not method:
+        columns = ["attributes.`Dataset`", "attributes.`Models`", "params.`method`", "metrics.`auc`"]
+        return {"searchFilter": commands, "selectedColumns": [*columns, "metrics.`flagged`"]}
+    area = f"metrics.`auc_{method}`"
+    return {
+        "searchFilter": f"{commands} and {area} >= 0",
+        "orderByKey": area,
+        "orderByAsc": False,
+        "selectedColumns": ["attributes.`Dataset`", "params.`backbone`", area],
+    }
 
 
 def serve(uri: str, port: int, method: str | None, progress: Progress) -> None:
     """Serve on loopback until interrupted."""
     if uri.startswith("http"):
-        link = _opening_view(uri.rstrip("/"), method) or uri
-        _announce("The store is a server, and has its own UI: open", link)
+        _announce("The store is a server, and has its own UI: open", _opening_view(uri.rstrip("/"), method) or uri)
         return
     if path := embedded_path(uri):
         if not path.exists():
@@ -69,7 +71,7 @@ def serve(uri: str, port: int, method: str | None, progress: Progress) -> None:
 
 
 def _announce(words: str, link: str) -> None:
-    """The view is kept from `redact`, which would take its `orderByKey` for a secret."""
+    """The view is kept from `redact`, which would take its `viewStateShareKey` for a secret."""
     server, mark, view = link.partition("#")
     print(words, f"{redact(server)}{mark}{view}", file=sys.stderr, flush=True)
 
@@ -85,17 +87,30 @@ def _check_free(port: int) -> None:
 def _opening_view(server: str, method: str | None) -> str | None:
     """That of the experiment with the latest command. None while the server does not answer."""
     try:
-        experiments = _search(server, "experiments", max_results=1000)
+        experiments = _post(server, "experiments/search", max_results=1000).get("experiments", [])
         ids = [experiment["experiment_id"] for experiment in experiments]
-        runs = _search(server, "runs", experiment_ids=ids, filter="tags.level = 'run'", max_results=1)
+        runs = _post(server, "runs/search", experiment_ids=ids, filter="tags.level = 'run'", max_results=1).get("runs")
+        return _share_view(server, runs[0]["info"]["experiment_id"], method) if runs else server
     except (OSError, ValueError):
         return None
-    return runs_view(server, runs[0]["info"]["experiment_id"], method) if runs else server
 
 
-def _search(server: str, what: str, **query: object) -> list[dict]:
-    address = f"{server}/api/2.0/mlflow/{what}/search"
+def _share_view(server: str, experiment: str, method: str | None) -> str:
+    """The UI takes a table's columns only from a view that is saved with the experiment."""
+    view, key = runs_view(method), f"raysgl-{method}" if method else "raysgl"
+    query: dict[str, object] = {"viewStateShareKey": key}
+    try:
+        tag = {"key": f"mlflow.sharedViewState.{key}", "value": json.dumps(view)}
+        _post(server, "experiments/set-experiment-tag", experiment_id=experiment, **tag)
+    except urllib.error.HTTPError:  # a store that may only be read still shows the right rows
+        query = {"searchFilter": view["searchFilter"]}
+    encoded = urllib.parse.urlencode({"workflowType": "machine_learning"} | query, quote_via=urllib.parse.quote)
+    return f"{server}/#/experiments/{experiment}/runs?{encoded}"
+
+
+def _post(server: str, endpoint: str, **query: object) -> dict:
+    address = f"{server}/api/2.0/mlflow/{endpoint}"
     request = urllib.request.Request(address, json.dumps(query).encode(), {"Content-Type": "application/json"})
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(request, timeout=10) as answer:
-        return json.load(answer).get(what, [])
+        return json.load(answer)

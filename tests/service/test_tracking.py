@@ -124,7 +124,7 @@ def test_the_ui_compares_truly_after_the_project_is_renamed(browser, monkeypatch
         patch.chdir("project")
         raysgl.evaluate(*blobs(), out="second", **options)
         results = [
-            raysgl.evaluate(*blobs(apart=0.2 + 0.1 * n), out=name, overwrite=True, **options)
+            raysgl.evaluate(*blobs(apart=0.06 + 0.04 * n), out=name, overwrite=True, **options)
             for n, name in enumerate(["first", "second"])
         ]
     os.rename("project", "renamed")
