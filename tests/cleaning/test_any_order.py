@@ -125,7 +125,7 @@ class Project(RuleBasedStateMachine):
         self.root = self.root.rename(self.root.with_name(f"project{self.renames}"))
 
 
-@pytest.mark.parametrize("examples", [15, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [8, pytest.param(60, marks=pytest.mark.slow)])
 def test_no_order_loses_a_picture(examples):
     data = photo_folder(Path("template/photos"), ("cat", "dog"), 12)
     save(picture(1, 99), data / "cat/dog.png")

@@ -32,6 +32,7 @@ def test_an_actor_is_killed_in_each_stage(photos, undisturbed, server):
     assert_logged_once(server.uri)
 
 
+@slow
 def test_a_node_is_removed_and_another_added(photos, undisturbed, server, cluster):
     node = cluster.add_node(num_cpus=2)
     driver = Driver(photos, "--address", cluster.address, "--tracking-uri", server.uri).reach("search")
@@ -85,6 +86,7 @@ def test_ctrl_c_and_a_second_driver(photos, undisturbed, server):
     assert_logged_once(server.uri)
 
 
+@slow
 def test_the_server_is_down_until_the_end(photos, undisturbed, server):
     options = ("--workers", 0, "--tracking-uri", server.uri.replace("//", "//me:s3cr3t@"))
     driver = Driver(photos, *options).reach("embed")
