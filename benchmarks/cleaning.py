@@ -47,7 +47,9 @@ def ours(features: np.ndarray, filed: np.ndarray) -> Verdict:
     inspection = Inspection(dataset, LocalPool(), Options(), Progress(quiet=True))
     images = decide(gather(inspection, dataset.category_names()), {}, Policy()).images
     return Verdict(
-        images["probability"].to_numpy(), images["outlier"].to_numpy() == 1, images["suggested_category"].to_numpy(str)
+        images["probability"].fillna(0).to_numpy(),
+        images["outlier"].to_numpy() == 1,
+        images["suggested_category"].to_numpy(str),
     )
 
 

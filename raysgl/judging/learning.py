@@ -10,8 +10,7 @@ from raysgl.numerics import blocks, unit_rows
 
 MOST_EXAMPLES = 1500  # the latest decisions
 # The variances of what a decision says: about pictures like it in its category, and anywhere; and about its category.
-LIKE_HERE, LIKE_ANYWHERE, CATEGORY = 4.0, 2.0, 0.3
-SHARPNESS = 3.0
+LIKE_HERE, LIKE_ANYWHERE, CATEGORY = 5.0, 5.0, 1.0
 SUREST = 6.0  # log odds: a person who disagrees with more is still believed
 
 
@@ -35,7 +34,7 @@ def relearn(decided: Pictures, is_wrong: np.ndarray, others: Pictures, centre: n
 
 def _covariance(one: Pictures, other: Pictures, centre: np.ndarray) -> np.ndarray:
     first, second = (unit_rows(unit_rows(pictures.features) - centre) for pictures in (one, other))
-    likeness = np.exp(SHARPNESS * (first @ second.T - 1))
+    likeness = np.expm1(first @ second.T) / np.expm1(1)  # 0 for unrelated pictures, and 1 for the same
     is_same = one.categories[:, None] == other.categories
     return likeness * (LIKE_ANYWHERE + LIKE_HERE * is_same) + CATEGORY * is_same
 
