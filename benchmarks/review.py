@@ -70,24 +70,31 @@ def add_pictures(folder: Path, numbers: range) -> None:
 
 
 def update(scratch: Path) -> None:
+    """A fresh run starts from the features alone, or from a cache that also knows which pairs are no copies."""
     (folder := scratch / "growing").mkdir()
     clean = partial(raysgl.clean, folder, backbone="pixels", cache_dir=scratch / "cache", **IN_PROCESS)
     add_pictures(folder, range(20_000))
     clean(out=scratch / "before")
     add_pictures(folder, range(20_000, 20_200))
-    raysgl.embed(folder, out=scratch / "f.npz", backbone="pixels", cache_dir=scratch / "cache", workers=0, quiet=True)
-    flagged = {}
+    for cache in ("cache", "features"):
+        raysgl.embed(
+            folder, out=scratch / f"{cache}.npz", backbone="pixels", cache_dir=scratch / cache, workers=0, quiet=True
+        )
+    caches, flagged = {"afresh": "features", "afresh, pairs cached": "cache", "update": "cache"}, {}
 
     def side(name: str) -> float:
         shutil.rmtree(run := scratch / name, ignore_errors=True)
+        shutil.rmtree(cache := scratch / "this turn", ignore_errors=True)
+        shutil.copytree(scratch / caches[name], cache)
         if name == "update":
             shutil.copytree(scratch / "before", run)
-        seconds = timed(lambda: clean(out=run))
+        seconds = timed(lambda: clean(out=run, cache_dir=cache))
         flagged[name] = set(pd.read_csv(run / "scores.csv").query("outlier == 1")["path"])
         return seconds
 
-    seconds = in_turns({name: partial(side, name) for name in ("afresh", "update")})
-    show_ratio("An update of 20,000 images by 1%", seconds["afresh"], seconds["update"])
+    seconds = in_turns({name: partial(side, name) for name in caches})
+    for baseline in ("afresh", "afresh, pairs cached"):
+        show_ratio(f"An update of 20,000 images by 1%, against {baseline}", seconds[baseline], seconds["update"])
     same = len(flagged["afresh"] & flagged["update"]) / len(flagged["afresh"] | flagged["update"])
     print(f"  {same:.1%} of {len(flagged['afresh'])} flags are the same")
 

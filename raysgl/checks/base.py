@@ -10,6 +10,7 @@ import pandas as pd
 
 from raysgl.checks.findings import Kind, Report
 from raysgl.data import measures
+from raysgl.data.cache import FeatureCache
 from raysgl.data.dataset import Dataset
 from raysgl.data.listing import describe_file
 from raysgl.options import Options
@@ -41,6 +42,7 @@ class Inspection:
     run: RunFolder | None = None  # where finished work is journalled
     earlier: RunFolder | None = None  # whose journal may be built on
     models: SavedModels | None = None  # if given, these judge the images, and nothing is learned
+    cache: FeatureCache | None = None  # the one that gave the features
     _reports: dict[type[Check], Report] = field(default_factory=dict)
 
     @cached_property

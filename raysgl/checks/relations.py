@@ -11,8 +11,10 @@ import pandas as pd
 
 from raysgl.checks.base import Inspection
 from raysgl.checks.blank import BLANK, BlankCheck
+from raysgl.data.cache import content_keys, joined_keys
 from raysgl.data.measures import sketches
 from raysgl.numerics import EMBEDDING_WIDTH, blocks, lengths, unit_rows
+from raysgl.pairs import alignment
 from raysgl.pairs.alignment import Match, match_sketches
 from raysgl.pairs.comparison import SAME, Relation, compare_files
 from raysgl.pairs.groups import Pair, Relations, group_copies
@@ -77,7 +79,7 @@ class _Finder:
         if not self.inspection.has_measures:
             self.relations.update(dict.fromkeys(self._near_vectors(pairs), SAME))
             return
-        matches = self._matches(pairs)
+        matches = self._matches(self._without_known_mismatches(pairs))
         matches = _best_of_each(matches) if best_only else matches
         if not self.inspection.has_files:  # a sketch cannot show that nothing differs
             self.relations.update(dict.fromkeys(matches, Relation.ALIKE))
@@ -104,10 +106,32 @@ class _Finder:
         matches: dict[Pair, Match] = {}
         with self.inspection.progress.bar("Copies", len(pairs) * (len(pairs) > SKETCH_TASK), "pairs") as advance:
             for part, outcome in self.inspection.pool.map(tasks):
-                found = zip(part.tolist(), result(outcome, "Matching pictures"), strict=True)
-                matches |= {(first, second): match for (first, second), match in found if match}
+                found = result(outcome, "Matching pictures")
+                matches |= {
+                    (one, other): match for (one, other), match in zip(part.tolist(), found, strict=True) if match
+                }
+                self._cache_mismatches(part[[match is None for match in found]])
                 advance(len(part))
         return matches
+
+    def _without_known_mismatches(self, pairs: np.ndarray) -> np.ndarray:
+        cache = self.inspection.cache
+        return pairs[~cache.are_mismatches(self._pair_keys(pairs), self._method)] if cache and len(pairs) else pairs
+
+    def _cache_mismatches(self, pairs: np.ndarray) -> None:
+        if self.inspection.cache and len(pairs):
+            self.inspection.cache.put_mismatches(self._pair_keys(pairs), self._method)
+
+    def _pair_keys(self, pairs: np.ndarray) -> np.ndarray:
+        return joined_keys(*self._content_keys[pairs.T])
+
+    @cached_property
+    def _content_keys(self) -> np.ndarray:
+        return content_keys(self.images["content"].str[:_KEY].to_numpy("S16"))
+
+    @property
+    def _method(self) -> str:
+        return f"{alignment.VERSION} {self.inspection.dataset.decoding.key}"
 
     def _sketches(self, positions: np.ndarray) -> np.ndarray:
         return sketches(self.inspection.measures(positions))

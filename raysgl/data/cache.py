@@ -1,5 +1,6 @@
 """Features by file and backbone. It is also the embedding stage's journal: each batch is committed as it arrives.
 
+It also lists the pairs of files that were found not to match, which is most of the work of looking for copies.
 The cache only saves time. When it is damaged or deleted, the run goes on with a new one, or with none.
 """
 
@@ -26,6 +27,7 @@ _SCHEMA = f"""
     PRAGMA page_size = 65536;
     CREATE TABLE IF NOT EXISTS batches
         (id INTEGER PRIMARY KEY, decoding, file, size, content, width, checksum, records);
+    CREATE TABLE IF NOT EXISTS mismatches (method, pairs);
     PRAGMA user_version = {FORMAT};
 """
 _COLUMN_TYPES = {"file": "<u8", "size": "<i8", "content": "<u8"}
@@ -37,15 +39,19 @@ Found = Iterator[tuple[np.ndarray, np.ndarray]]  # positions among those asked f
 
 def file_keys(locations: Sequence[str], stamps: pd.Series) -> np.ndarray:
     """They change when a file does. A stamp that is only a size cannot show that, and gives NO_KEY."""
-    keys = _hashed(np.array(locations, object)) * np.uint64(1_000_003) + _hashed(stamps.to_numpy(object))
+    keys = joined_keys(_hashed(np.array(locations, object)), _hashed(stamps.to_numpy(object)))
     return np.where(stamps.str.contains(" ", regex=False), keys, np.uint64(NO_KEY))
+
+
+def joined_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return first * np.uint64(1_000_003) + second
 
 
 def _hashed(texts: np.ndarray) -> np.ndarray:
     return pd.util.hash_array(texts, categorize=False)
 
 
-def _content_keys(contents: np.ndarray) -> np.ndarray:
+def content_keys(contents: np.ndarray) -> np.ndarray:
     """The first 64 bits of each SHA-256."""
     return np.frombuffer(bytes.fromhex(contents.astype("S16").tobytes().replace(b"\0", b"0").decode()), "<u8")
 
@@ -76,7 +82,7 @@ class FeatureCache:
         return self._find("file", keys, decoding)
 
     def by_content(self, contents: Sequence[str], decoding: str) -> Found:
-        return self._find("content", _content_keys(np.array(contents, "S64")), decoding)
+        return self._find("content", content_keys(np.array(contents, "S64")), decoding)
 
     def has_sizes(self, sizes: np.ndarray, decoding: str) -> np.ndarray:
         """If not, a file need not be read to look for its content."""
@@ -88,17 +94,20 @@ class FeatureCache:
             if chosen.any():
                 part = records if chosen.all() else records[chosen]
                 data = np.ascontiguousarray(part).view(np.uint8).data
-                index = keys[chosen].astype("<u8"), sizes[chosen].astype("<i8"), _content_keys(part["content"])
+                index = keys[chosen].astype("<u8"), sizes[chosen].astype("<i8"), content_keys(part["content"])
                 rows.append(
                     (tag, *(column.tobytes() for column in index), part["vector"].shape[1], zlib.crc32(data), data)
                 )
-        while self._database:
-            try:
-                with self._database as database:
-                    database.executemany("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
-                return
-            except sqlite3.DatabaseError as error:
-                self._recover(error)
+        self._insert("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def are_mismatches(self, keys: np.ndarray, method: str) -> np.ndarray:
+        """Damage can only make a key unknown."""
+        rows = self._rows("SELECT pairs FROM mismatches WHERE method = ?", method)
+        known = b"".join(data for (data,) in rows if isinstance(data, bytes) and len(data) % 8 == 0)
+        return pd.Index(keys).isin(np.frombuffer(known, "<u8"))
+
+    def put_mismatches(self, keys: np.ndarray, method: str) -> None:
+        self._insert("INSERT INTO mismatches VALUES (?, ?)", [(method, keys.astype("<u8").tobytes())])
 
     def has_format_1(self) -> bool:
         return bool(self._rows("SELECT 1 FROM sqlite_master WHERE name = 'features'"))
@@ -143,6 +152,15 @@ class FeatureCache:
             if isinstance(data, bytes) and zlib.crc32(data) == checksum:
                 return np.frombuffer(data, record_type(width))
         return None
+
+    def _insert(self, statement: str, rows: Sequence[tuple[Any, ...]]) -> None:
+        while self._database:
+            try:
+                with self._database as database:
+                    database.executemany(statement, rows)
+                return
+            except sqlite3.DatabaseError as error:
+                self._recover(error)
 
     def _rows(self, query: str, *values: object) -> list[tuple[Any, ...]]:
         try:

@@ -12,6 +12,7 @@ import numpy as np
 from raysgl.data.measures import SKETCH_SIDE
 from raysgl.numerics import blocks
 
+VERSION = 1  # the cache lists the pairs that did not match. Whatever could make one of them match needs a new number
 GRID = 12  # a window is compared at this many points a side
 # Along either axis, a window's start and length.
 WINDOWS = [(start * 0.08, 1 - cut * 0.08) for cut in range(5) for start in range(cut + 1)]

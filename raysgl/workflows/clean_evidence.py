@@ -1,11 +1,13 @@
 """The evidence of a `clean`: what its RUN has stored if that still holds, and else the checks' own."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
 
 from raysgl.checks.base import Inspection
 from raysgl.checks.evidence import EVIDENCE, Evidence, gather, read_evidence
+from raysgl.data.cache import FeatureCache, cache_folder, open_cache
 from raysgl.data.dataset import Dataset
 from raysgl.numerics import blocks
 from raysgl.sampling import digest
@@ -36,7 +38,9 @@ def evidence_for(
             _write_rows(run, dataset)
         stored.images.loc[: len(dataset.table) - 1, "split"] = dataset.table["split"].to_numpy()  # format 1 had no val
         return replace(stored, basis=basis, categories=stored.categories if reference else categories)
-    evidence = _checked(session, dataset, categories, reference)
+    with _cache_of(session) as cache:
+        inspection = Inspection(dataset, session.pool, session.options, session.progress, run, earlier=run, cache=cache)
+        evidence = _checked(inspection, categories, reference)
     if stored:
         evidence.images["new"] = (
             ~evidence.images["content"].isin(stored.images["content"]) & ~evidence.images["reference"]
@@ -53,11 +57,18 @@ def _basis(session: Session, dataset: Dataset, reference: Reference | None) -> s
     return digest(session.fingerprint, session.features_fingerprint, broken, naming, against)
 
 
-def _checked(session: Session, dataset: Dataset, categories: list[str], reference: Reference | None) -> Evidence:
-    inspection = Inspection(dataset, session.pool, session.options, session.progress, session.run, earlier=session.run)
+def _cache_of(session: Session) -> AbstractContextManager[FeatureCache | None]:
+    if session.backbone is None:
+        return nullcontext()
+    return open_cache(cache_folder(session.options.cache_dir), session.backbone.key, session.progress)
+
+
+def _checked(inspection: Inspection, categories: list[str], reference: Reference | None) -> Evidence:
     if reference is None:
         return gather(inspection, categories)
-    inspection = replace(inspection, dataset=joined(dataset, reference.dataset), run=None, earlier=reference.run)
+    inspection = replace(
+        inspection, dataset=joined(inspection.dataset, reference.dataset), run=None, earlier=reference.run
+    )
     evidence = gather(inspection, sorted({*categories, *reference.dataset.category_names()}))
     return about_the_batch(evidence, len(reference.dataset.table))
 

@@ -7,6 +7,7 @@ from PIL import Image, ImageOps
 
 import raysgl
 from benchmarks import edits
+from raysgl.checks import relations
 from tests.helpers import LOCAL, photo_folder, picture, save
 
 
@@ -145,3 +146,21 @@ def test_a_feature_file_carries_what_the_checks_need(photos, capsys):
     result = clean("f.npz", overwrite=True)
     assert {kind for kind, _ in found(result, "copy", "look-alike", "dark").values()} == {"look-alike", "dark"}
     assert "not-checked" in [note["kind"] for note in result.summary["notes"]]
+
+
+def test_a_second_run_aligns_only_the_pairs_that_matched(photos, monkeypatch):
+    aligned, match_sketches = [], relations.match_sketches
+
+    def counting(first, second):
+        aligned.append(len(first))
+        return match_sketches(first, second)
+
+    monkeypatch.setattr(relations, "match_sketches", counting)
+    original = min(Path("photos").glob("*/*"))
+    ImageOps.mirror(Image.open(original)).save(original.with_name("mirrored.png"))
+    first = clean(cache_dir="cache")
+    at_first = sum(aligned)
+    second = clean(cache_dir="cache", overwrite=True)
+    assert sum(aligned) - at_first == 1 < at_first
+    assert second.findings.equals(first.findings)
+    assert len(second.findings.query("kind == 'copy'")) == 1
