@@ -18,10 +18,10 @@ from raysgl.pairs import alignment
 from raysgl.pairs.alignment import Match, match_sketches
 from raysgl.pairs.comparison import SAME, Relation, compare_files
 from raysgl.pairs.groups import Pair, Relations, group_copies
-from raysgl.pairs.proposals import nearest_pairs, spectra
+from raysgl.pairs.proposals import Wanted, nearest_pairs, spectra
 from raysgl.work import Shared, Task, result
 
-BY_FEATURES, BY_SKETCH = 3, 1  # neighbours proposed for each picture
+BY_FEATURES, BY_SKETCH = Wanted(count=3, ratio=0.8), Wanted(count=1, ratio=0.6)
 VERIFIED_EACH = 3  # of a picture's matches, the best are compared in full
 VECTOR_DISTANCE = 0.1  # without pixels, a copy is this near, as a share of the usual distance to a category's centre
 SEARCHES = 3
@@ -59,7 +59,7 @@ class _Finder:
             self._verify(self._proposed(queries, among), best_only=True)
             representative = group_copies(self.relations, rank, self._verify)
             # A large group fills its members' nearest places, so its representative looks again without them.
-            queries = np.flatnonzero(np.bincount(representative) > BY_FEATURES)
+            queries = np.flatnonzero(np.bincount(representative) > BY_FEATURES.count)
             among = self.pictures[representative[self.pictures] == self.pictures]
         self._remember()
         return Related(self.picture, representative[self.picture], self.relations)

@@ -1,6 +1,7 @@
 """Pairs that are worth a look: nearest neighbours, by FAISS."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import faiss
 import numpy as np
@@ -12,17 +13,29 @@ EXACT_PAIRS = 2 * 10**7  # up to this many products of a query and a row, all ar
 ROWS_IN_A_CELL, CELLS_SEARCHED = 100, 6
 WIDTH = 64  # a large index holds the rows' principal directions
 SPECTRUM = 8
+ORDINARY_RANK = 10  # the neighbour that a nearer one must stand out from
+ALWAYS_NEAR = 0.05  # of the rows' variance. It keeps large groups, whose ordinary neighbours are copies too
 
 Describe = Callable[[np.ndarray], np.ndarray]  # from positions to their rows
 
 
-def nearest_pairs(describe: Describe, queries: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
+@dataclass(frozen=True)
+class Wanted:
+    count: int  # of each query's neighbours
+    ratio: float  # in a large search, the most that a squared distance may be of the ordinary one (Lowe's ratio test)
+
+
+def nearest_pairs(describe: Describe, queries: np.ndarray, among: np.ndarray, wanted: Wanted) -> np.ndarray:
     """Each query with its nearest others, as rows of two positions, the lower first."""
-    index = _index(describe, among, exact=len(queries) * len(among) <= EXACT_PAIRS)
+    is_large = len(queries) * len(among) > EXACT_PAIRS
+    index = _index(describe, among, exact=not is_large)
+    variance = describe(among[:: len(among) // 2000 + 1]).var(axis=0).sum() if is_large else np.inf
     pairs = [np.empty((0, 2), dtype=int)]
     for part in blocks(queries, 8192):
-        _, found = index.search(np.ascontiguousarray(describe(part), np.float32), count + 1)
-        pairs.append(np.column_stack([np.repeat(part, count + 1), among[found.ravel()]])[found.ravel() >= 0])
+        distances, found = index.search(np.ascontiguousarray(describe(part), np.float32), ORDINARY_RANK + 1)
+        limits = np.maximum(wanted.ratio * distances[:, -1:], ALWAYS_NEAR * variance)
+        rows, ranks = np.nonzero(((found >= 0) & (distances <= limits))[:, : wanted.count + 1])
+        pairs.append(np.column_stack([part[rows], among[found[rows, ranks]]]))
     ordered = np.sort(np.concatenate(pairs), axis=1)
     return np.unique(ordered[ordered[:, 0] != ordered[:, 1]], axis=0)
 

@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 import raysgl
 from benchmarks import edits
 from raysgl.checks import relations
+from raysgl.pairs.proposals import nearest_pairs
 from tests.helpers import LOCAL, photo_folder, picture, save
 
 
@@ -164,3 +165,15 @@ def test_a_second_run_aligns_only_the_pairs_that_matched(photos, monkeypatch):
     assert sum(aligned) - at_first == 1 < at_first
     assert second.findings.equals(first.findings)
     assert len(second.findings.query("kind == 'copy'")) == 1
+
+
+def test_a_large_search_proposes_twins_and_large_groups_and_little_else():
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((5000, 64)).astype(np.float32)
+    rows[100:200] = rows[:100] + 0.3 * rng.standard_normal((100, 64))
+    rows[200:300] = rows[200] + 0.01 * rng.standard_normal((100, 64))
+    everyone = np.arange(len(rows))
+    pairs = nearest_pairs(rows.__getitem__, everyone, everyone, relations.BY_FEATURES)
+    assert sum([number, number + 100] in pairs.tolist() for number in range(100)) >= 98
+    assert set(range(200, 300)) <= set(pairs.ravel())
+    assert len(pairs) < len(rows) / 2
