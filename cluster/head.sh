@@ -19,6 +19,7 @@ start)
   shift
   if running; then echo "The head is already running." >&2; exit 1; fi
   export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+  export GRPC_ENABLE_FORK_SUPPORT=0 # else the server that Ray forks for a ray:// client can die at its start
   if [ -n "${RAYSGL_HEAD_IP:-}" ]; then
     export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=1
     set -- --node-ip-address "$RAYSGL_HEAD_IP" "$@"

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 import ray
-from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID, FakeMultiNodeProvider
 
 import raysgl
 from raysgl.progress import Progress
@@ -75,7 +75,10 @@ def token(monkeypatch):
 
 def growing_cluster(port):
     """Ray's own test helper is not used, since it stops every Ray on the machine."""
-    provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "launch_multiple": True}
+    fake = (
+        f"{FakeMultiNodeProvider.__module__}.{FakeMultiNodeProvider.__name__}"  # its own type needs an unshipped file
+    )
+    provider = {"type": "external", "module": fake, "use_node_id_as_ip": True, "launch_multiple": True}
     provider |= {"disable_node_updaters": True, "disable_launch_config_check": True}
     provider |= {"head_node_id": FAKE_HEAD_NODE_ID, "gcs_address": f"127.0.0.1:{port}"}
     kinds = {
