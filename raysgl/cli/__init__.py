@@ -1,5 +1,7 @@
 """The command line: it parses, calls one workflow, and prints."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -17,6 +19,7 @@ TIDYING_SECONDS = 30  # after an interrupt, further ones wait this long
 def main(**settings: Any) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows' code pages lack λ, and most of the world's file names
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # else Python spends half a second on collecting what the libraries hold
     interrupt = _Interrupt()
     signal.signal(signal.SIGTERM, interrupt)  # `ray job stop` is a Ctrl-C
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:

@@ -27,12 +27,15 @@ class Discriminant:
         sums = [sum(memberships[part].T @ self._rows.centred(part) for part in parts) for parts in self._folds]
         counts = [sum(memberships[part].sum(axis=0) for part in parts) for parts in self._folds]
         all_sums, all_counts, all_moments = sum(sums), sum(counts), sum(self._moments)
-        for fold, parts in enumerate(self._folds):
+        means, scatters = [], []
+        for fold in range(len(self._folds)):
             count = np.maximum(all_counts - counts[fold], 1e-3)[:, None]
-            means = (all_sums - sums[fold]) / count
-            scatter = all_moments - self._moments[fold] - means.T @ (count * means)
-            whiten = _whitening(scatter, shrinkage)
-            centres = unit_rows(means @ whiten)
+            means.append((all_sums - sums[fold]) / count)
+            scatters.append(all_moments - self._moments[fold] - means[fold].T @ (count * means[fold]))
+        # All in a row: SciPy and NumPy each have their own threads, which spin against each other if they take turns.
+        whitenings = [_whitening(scatter, shrinkage) for scatter in scatters]
+        for parts, fold_means, whiten in zip(self._folds, means, whitenings, strict=True):
+            centres = unit_rows(fold_means @ whiten)
             for part in parts:
                 yield part, unit_rows(self._rows.centred(part) @ whiten) @ centres.T
 

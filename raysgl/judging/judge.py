@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from raysgl.judging import categories, odds, signals
 from raysgl.judging.rows import Rows
@@ -11,6 +12,7 @@ NO_CATEGORY = -1
 AT_HOME = 0.5  # below this reach, an image would pass in a category
 FEW_ROWS = 24  # in a dataset of this size, where the scales are little more than guesses, the log odds fall by 1
 CAUTION = 4.0  # the log odds fall by this, times the accuracy that a weak backbone lacks
+THREADED_ROWS = 10_000  # with fewer, the products are so small that threads cost more than they save
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,11 @@ class Verdicts:
 
 
 def judge(rows: Rows, by_category: signals.ByCategory) -> Verdicts:
-    if rows.category_count == 1:
-        return _alone(rows, by_category)
+    with threadpool_limits(1 if len(rows) < THREADED_ROWS else None):
+        return _alone(rows, by_category) if rows.category_count == 1 else _contrasted(rows, by_category)
+
+
+def _contrasted(rows: Rows, by_category: signals.ByCategory) -> Verdicts:
     found = signals.contrast(rows, by_category)
     overlap = categories.find_overlap(found.misfiling, rows.category_count)
     if overlap.groups.max() == 0:  # every category is like every other, so their contrast is noise

@@ -10,6 +10,7 @@ import time
 from typing import Any
 
 from raysgl.errors import describe
+from raysgl.imports import import_large
 
 PATIENCE = 15  # seconds that a finished run waits for a store that does not answer
 
@@ -39,13 +40,14 @@ class Inbox:
 
 def main() -> None:
     answer, sys.stdout = sys.stdout, sys.stderr  # MLflow prints links
-    start = json.loads(sys.stdin.readline())
     inbox = Inbox()
     signal.signal(signal.SIGTERM, lambda *_: inbox.hurry("KILLED"))
     threading.Thread(target=inbox.listen, daemon=True).start()
-    from raysgl.tracking.writer import Writer
-
-    writer = Writer(start["uri"], start["experiment"], start["id"])
+    writing = import_large("raysgl.tracking.writer")
+    start = inbox.records.get()
+    if "end" in start:  # the command stopped before it had a run
+        os._exit(0)
+    writer = writing.Writer(start["uri"], start["experiment"], start["id"])
     error = _write_all(inbox, writer)
     print(json.dumps({"run_id": writer.parent_id, "error": error}), file=answer, flush=True)
     os._exit(0)  # the listener may be blocked on stdin

@@ -8,14 +8,13 @@ import contextlib
 import json
 import queue
 import subprocess
-import sys
 import threading
 from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, Self
 
 from raysgl.progress import Progress
-from raysgl.tracking.stores import environment
+from raysgl.tracking.process import Helper, take_helper
 
 STOP_SECONDS = 15  # what an interrupted run waits for the helper
 
@@ -26,17 +25,9 @@ class Tracker:
     def __init__(self, uri: str | None, experiment: str, run_id: str, progress: Progress) -> None:
         self._progress, self._uri = progress, uri
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._process: subprocess.Popen[str] | None = None
+        self._process: Helper | None = None
         if uri:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "raysgl.tracking.helper"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                text=True,
-                env=environment() | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"},
-                start_new_session=True,
-            )
+            self._process = take_helper()
             self._send({"uri": uri, "experiment": experiment, "id": run_id})  # not in argv: it may hold a password
             threading.Thread(target=self._feed, args=(self._process.stdin,), daemon=True).start()
 

@@ -5,13 +5,16 @@ import os
 import tempfile
 import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Unpack
 
 from raysgl.config import read_config
 from raysgl.errors import RaysglError
+from raysgl.imports import import_large
 from raysgl.options import EXCLUSIVE, PRESETS, Options
 from raysgl.parsers import NO, YES, name
+from raysgl.tracking.process import head_start
 from raysgl.workflows.keywords import (
     CleanOptions,
     EmbedOptions,
@@ -93,7 +96,9 @@ def clean(
     >>> result.findings[["path", "kind", "detail"]]
     """
     with warnings.catch_warnings():
-        return _workflow("clean").clean(*_arguments("clean", data, category, out, options))
+        source, folder, settled = _arguments("clean", data, category, out, options)
+        with head_start() if settled.tracking else nullcontext():
+            return _workflow("clean").clean(source, folder, settled)
 
 
 @documenting_options
@@ -275,7 +280,7 @@ def ui(*, tracking_uri: str | None = None, port: int = 5000, method: str | None 
 
 def _workflow(name: str) -> ModuleType:
     """Imported late, inside the caller's guard, since our dependencies add warning filters."""
-    return importlib.import_module(f"raysgl.workflows.{name}")
+    return import_large(f"raysgl.workflows.{name}")
 
 
 def _expanded(location: Location | None) -> str | None:
