@@ -40,6 +40,8 @@ class Case:
     found: Any = None
 
     def probability(self, curve: np.ndarray) -> np.ndarray:
+        if self.found is None:  # a lone category
+            return expit(self.terms @ curve)
         return expit(odds.weigh(self.terms @ curve, self.misfiled_odds, self.labels))
 
 

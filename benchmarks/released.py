@@ -17,7 +17,7 @@ from benchmarks.timing import TURNS, in_turns, show_ratio, spread, timed
 
 RELEASE = "1d5912d"
 ROOT = Path(__file__).parents[1]
-DRIVER_IMAGES = 20_000
+DRIVER_IMAGES = 100_000
 
 Codes = dict[str, Path]  # the folder that holds each side's package
 

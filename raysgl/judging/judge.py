@@ -51,5 +51,5 @@ def _contrasted(rows: Rows, by_category: signals.ByCategory) -> Verdicts:
 
 
 def _alone(rows: Rows, by_category: signals.ByCategory) -> Verdicts:
-    log_odds = odds.lone_odds(signals.lone(rows, by_category), rows.labels)
+    log_odds = odds.lone_odds(signals.lone(rows, by_category))
     return Verdicts(log_odds, np.zeros(len(rows), dtype=bool), np.full(len(rows), NO_CATEGORY))

@@ -10,7 +10,7 @@ from scipy.special import expit
 from raysgl.judging.signals import LoneSignals, Signals
 
 OFF_TOPIC_CURVE = (2.04, 2.42, 4.04, 0.87, 5.54, -5.51)
-LONE_CURVE = (2.5, 1.11, -0.74)
+LONE_CURVE = (5.22, 0.79, -3.88)
 SUGGESTION_CURVE = (-0.89, -2.15, 0.61, 0.22, 0.66)
 # People misfile the ambiguous pictures, and the likelihood takes most of those for the classifier's own errors.
 HUMAN_FACTOR = 4.25
@@ -70,5 +70,6 @@ def contrasted_odds(signals: Signals, labels: np.ndarray) -> np.ndarray:
     return weigh(off_topic_terms(signals) @ OFF_TOPIC_CURVE, signals.misfiling.odds, labels)
 
 
-def lone_odds(signals: LoneSignals, labels: np.ndarray) -> np.ndarray:
-    return weigh(lone_terms(signals) @ LONE_CURVE, np.zeros(len(labels)), labels)
+def lone_odds(signals: LoneSignals) -> np.ndarray:
+    """The split already follows the share of junk, which `weigh` would count a second time."""
+    return lone_terms(signals) @ LONE_CURVE

@@ -68,6 +68,14 @@ def test_the_cases_that_real_folders_bring(sizes, outliers):
     assert f1_score(scores.index >= len(features), scores["outlier"]) > 0.9
 
 
+def test_a_lone_category_of_many_styles_gets_useful_flags(real_data):
+    file = np.load(real_data / "features/imagenette-dinov2-small.npz")
+    is_style = np.isin(file["category"], np.unique(file["category"])[:5])
+    rows = np.concatenate([np.flatnonzero(is_style), np.flatnonzero(~is_style)[::20]])
+    scores = clean(file["features"][rows], ["all"] * len(rows), rounds=1, epochs=1)
+    assert f1_score(~is_style[rows], scores["outlier"]) > 0.4
+
+
 def test_outliers_that_are_alike_come_first_and_most_are_flagged():
     features, names = blobs([100] * 3)
     scores = clean(np.concatenate([features, blobs([18], seed=9)[0]]), [*names, *["c0"] * 18])

@@ -13,6 +13,7 @@ import pytest
 
 import raysgl
 from raysgl.errors import redact
+from raysgl.tracking.process import take_helper
 from raysgl.workflows import logs
 from tests.helpers import LOCAL, RAYSGL, TINY_SEARCH, answers, blobs, dirty_folder, free_port, wait_for
 from tests.service.drivers import alive, runs_of
@@ -166,6 +167,20 @@ def test_a_store_that_needs_a_missing_plugin_does_not_stop_the_command(capsys):
     result = raysgl.evaluate(*blobs(), methods="knn", workers=0, tracking_uri="plugin://somewhere")
     assert len(result.metrics) == 3
     assert "not all are logged to plugin://somewhere" in capsys.readouterr().err
+
+
+def test_a_refused_clean_leaves_no_helper_and_no_store():
+    before = set(psutil.Process().children())
+    with pytest.raises(raysgl.RaysglError, match="nowhere"):
+        raysgl.clean("nowhere", out="run")
+    assert set(psutil.Process().children()) <= before
+    assert not Path("mlflow.db").exists()
+
+
+def test_a_helper_that_is_told_of_no_run_ends_quietly():
+    with take_helper() as helper:
+        answer, _ = helper.communicate(timeout=120)
+    assert (answer, helper.returncode) == ("", 0)
 
 
 @pytest.mark.parametrize(
