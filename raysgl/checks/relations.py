@@ -25,7 +25,8 @@ BY_FEATURES, BY_SKETCH = Wanted(count=3, ratio=0.8), Wanted(count=1, ratio=0.6)
 VERIFIED_EACH = 3  # of a picture's matches, the best are compared in full
 VECTOR_DISTANCE = 0.1  # without pixels, a copy is this near, as a share of the usual distance to a category's centre
 SEARCHES = 3
-SKETCH_TASK, FILE_TASK = 2048, 64
+SMALLEST_TASK, SKETCH_TASK, FILE_TASK = 128, 2048, 64  # pairs
+TASKS = 16  # or more, so that every worker has some
 _KEY = 16  # letters of a content's hash, in the journal
 
 
@@ -94,6 +95,7 @@ class _Finder:
             self.relations.update(zip(keys, result(outcome, "Comparing pictures"), strict=True))
 
     def _matches(self, pairs: np.ndarray) -> dict[Pair, Match]:
+        size = int(np.clip(len(pairs) // TASKS, SMALLEST_TASK, SKETCH_TASK))
         tasks = [
             Task(
                 part,
@@ -101,7 +103,7 @@ class _Finder:
                 tuple(Shared(partial(self._sketches, side)) for side in part.T),
                 seconds=0.0005 * len(part),
             )
-            for part in blocks(pairs, SKETCH_TASK)
+            for part in blocks(pairs, size)
         ]
         matches: dict[Pair, Match] = {}
         with self.inspection.progress.bar("Copies", len(pairs) * (len(pairs) > SKETCH_TASK), "pairs") as advance:

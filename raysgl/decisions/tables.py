@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from raysgl.checks.findings import Kind
 from raysgl.checks.registry import all_kinds
 from raysgl.decisions.decide import FITS_NONE, Action, Outcome
 
@@ -22,13 +23,14 @@ def findings_table(outcome: Outcome) -> pd.DataFrame:
     findings = outcome.findings
     images = outcome.images.iloc[findings["image"]].reset_index(drop=True)
     table = findings.assign(path=images["path"], category=images["category"], split=images["split"])
-    return table.assign(detail=details(findings))[FINDING_COLUMNS]
-
-
-def details(findings: pd.DataFrame) -> list[str]:
     kinds = all_kinds()
     rows = zip(*(findings[name].tolist() for name in ("kind", "related", "detail")), strict=True)
-    return [(detail or kinds[kind].detail).replace("{related}", related) for kind, related, detail in rows]
+    sentences = [sentence(kinds[kind], related, detail) for kind, related, detail in rows]
+    return table.assign(detail=sentences)[FINDING_COLUMNS]
+
+
+def sentence(kind: Kind, related: str, detail: str) -> str:
+    return (detail or kind.detail).replace("{related}", related)
 
 
 def count_by_kind(outcome: Outcome) -> dict[str, int]:

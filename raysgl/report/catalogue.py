@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from raysgl.checks.copies import COPY
 from raysgl.checks.evidence import Evidence
@@ -15,7 +14,7 @@ from raysgl.checks.findings import NO_IMAGE
 from raysgl.checks.registry import all_kinds
 from raysgl.decisions.decide import Outcome
 from raysgl.decisions.log import Decision
-from raysgl.decisions.tables import details
+from raysgl.decisions.tables import sentence
 
 ALL = "all"  # the queue of every image, the most doubtful first
 TYPICAL = 6
@@ -39,7 +38,8 @@ class Catalogue:
     def __init__(self, evidence: Evidence, outcome: Outcome, decisions: Mapping[int, Decision]) -> None:
         self.evidence, self.images, self.decisions = evidence, outcome.images, decisions
         self.probability = self.images["probability"].to_numpy()
-        self._findings = outcome.findings
+        self._kinds = all_kinds()
+        self._findings = outcome.findings[["kind", "other", "related", "detail"]].to_numpy(object)
         self._finding_images = outcome.findings["image"].to_numpy()
         self._found = {kind: rows["image"].to_numpy() for kind, rows in outcome.findings.groupby("kind")}
         self._of_category = self.images[self.images["readable"]].groupby("category").groups
@@ -71,7 +71,7 @@ class Catalogue:
                     "removed": kind.removed,
                     "count": len(self._found.get(name, ())),
                 }
-                for name, kind in all_kinds().items()
+                for name, kind in self._kinds.items()
             ],
             "categories": [{"name": name, "images": size, "found": found} for name, size, found in counts.itertuples()],
         }
@@ -112,7 +112,7 @@ class Catalogue:
 
     def _card(self, row: Any) -> Json:
         image = int(row.Index)
-        findings = self._findings.iloc[slice(*np.searchsorted(self._finding_images, [image, image + 1]))]
+        findings = self._findings[slice(*np.searchsorted(self._finding_images, [image, image + 1]))]
         probability = float(self.probability[image])
         return {
             "id": image,
@@ -125,29 +125,20 @@ class Catalogue:
             "probability": None if np.isnan(probability) else round(probability, 4),
             "unjudged": row.unjudged,
             "suggestion": self._suggestions.get(image, "") if probability >= 0.1 else "",
-            "findings": self._described(findings, image) if len(findings) else [],
+            "findings": [self._described(image, *finding) for finding in findings],
             "survivor": image in self._copies,
             "decision": self.decision(image),
         }
 
-    def _described(self, findings: pd.DataFrame, image: int) -> list[Json]:
-        sentences = details(
-            findings.assign(
-                related=[
-                    name if other == NO_IMAGE else _without_place(name)
-                    for name, other in zip(findings["related"], findings["other"], strict=True)
-                ]
-            )
-        )
-        described = []
-        for kind, other, sentence in zip(findings["kind"], findings["other"].tolist(), sentences, strict=True):
-            siblings = (
-                [copy for copy in self._copies[other][:MOST_COMPANIONS] if copy != image] if kind == COPY.name else []
-            )
-            described.append(
-                {"kind": kind, "detail": sentence, "companions": [] if other == NO_IMAGE else [other, *siblings]}
-            )
-        return described
+    def _described(self, image: int, kind: str, other: int, related: str, detail: str) -> Json:
+        if other == NO_IMAGE:
+            return {"kind": kind, "detail": sentence(self._kinds[kind], related, detail), "companions": []}
+        copies = self._copies[other][:MOST_COMPANIONS] if kind == COPY.name else []
+        return {
+            "kind": kind,
+            "detail": sentence(self._kinds[kind], _without_place(related), detail),
+            "companions": [other, *(copy for copy in copies if copy != image)],
+        }
 
 
 def _without_place(path: str) -> str:
