@@ -131,20 +131,21 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[Entry]:
         yield Entry(prefix, problem="a link that loops")
         return
     try:
-        names = sorted(os.listdir(folder))
+        with os.scandir(folder) as entries:
+            is_plain_file = {entry.name: entry.is_file(follow_symlinks=False) for entry in entries}
     except OSError as error:
         if not prefix:
             raise
         yield Entry(prefix, problem=str(error.strerror))
         return
-    if any(tag in names for tag in TAGS):
+    if any(tag in is_plain_file for tag in TAGS):
         return
-    names = [name for name in names if not is_litter(name)]
+    names = sorted(name for name in is_plain_file if not is_litter(name))
     if prefix and not names:
         yield Entry(prefix, problem="an empty folder")
     for name in names:
         location = os.path.join(folder, name)
-        if os.path.isdir(location):
+        if not is_plain_file[name] and os.path.isdir(location):
             yield from _walk(location, f"{prefix}{name}/", above | {real})
         else:
             yield describe_file(prefix + name, location)

@@ -42,13 +42,13 @@ class Misfiling:
 def find_misfiling(rows: Rows, discriminant: Discriminant, kernel: KernelRidge | None) -> Misfiling:
     """The data chooses the blend of the classifiers. Each pass learns from the last one's posterior."""
     memberships = as_memberships(rows.labels[:, None], np.ones((len(rows), 1)), rows.category_count)
-    candidates = _shortlist(discriminant.scores(memberships, SHRINKAGE), rows)
+    candidates, linear = _shortlist(discriminant.scores(memberships, SHRINKAGE), rows)
     confusion = Confusion(candidates, rows.sizes)
-    for _ in range(PASSES):
-        classifiers = [discriminant.scores(memberships, SHRINKAGE)]
+    for number in range(PASSES):
+        classifiers = [pick(discriminant.scores(memberships, SHRINKAGE), candidates) if number else linear]
         if kernel:
-            classifiers.append(kernel.scores(memberships))
-        scores = np.stack([_standardised(pick(classifier, candidates)) for classifier in classifiers])
+            classifiers.append(pick(kernel.scores(memberships), candidates))
+        scores = np.stack([_standardised(classifier) for classifier in classifiers])
         weights = np.full(len(scores), 2 / len(scores))
         for _ in range(4):
             weights = likeliest_weights(scores, confusion.rates, weights)
@@ -74,14 +74,18 @@ def pick(scores: Scores, categories: np.ndarray) -> np.ndarray:
     return picked
 
 
-def _shortlist(scores: Scores, rows: Rows) -> np.ndarray:
+def _shortlist(scores: Scores, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's candidates, and its scores for them."""
     others = min(CANDIDATES, rows.category_count) - 1
     candidates = np.empty((len(rows), 1 + others), np.int32)
     candidates[:, 0] = rows.labels
+    picked = np.empty(candidates.shape, np.float32)
     for part, values in scores:
-        values[np.arange(len(part)), rows.labels[part]] = -np.inf
-        candidates[part, 1:] = np.argpartition(-values, others - 1, axis=1)[:, :others]
-    return candidates
+        unlikeliness = -values
+        unlikeliness[np.arange(len(part)), rows.labels[part]] = np.inf
+        candidates[part, 1:] = np.argpartition(unlikeliness, others - 1, axis=1)[:, :others]
+        picked[part] = np.take_along_axis(values, candidates[part], axis=1)
+    return candidates, picked
 
 
 def _standardised(scores: np.ndarray) -> np.ndarray:

@@ -22,13 +22,13 @@ Describe = Callable[[np.ndarray], np.ndarray]  # from positions to their rows
 @dataclass(frozen=True)
 class Wanted:
     count: int  # of each query's neighbours
-    ratio: float  # in a large search, the most that a squared distance may be of the ordinary one (Lowe's ratio test)
+    ratio: float  # among many rows, the most that a squared distance may be of the ordinary one (Lowe's ratio test)
 
 
 def nearest_pairs(describe: Describe, queries: np.ndarray, among: np.ndarray, wanted: Wanted) -> np.ndarray:
     """Each query with its nearest others, as rows of two positions, the lower first."""
-    is_large = len(queries) * len(among) > EXACT_PAIRS
-    index = _index(describe, among, exact=not is_large)
+    index = _index(describe, among, exact=len(queries) * len(among) <= EXACT_PAIRS)
+    is_large = len(among) ** 2 > EXACT_PAIRS  # whatever the queries, so that an update proposes as a first run would
     variance = describe(among[:: len(among) // 2000 + 1]).var(axis=0).sum() if is_large else np.inf
     pairs = [np.empty((0, 2), dtype=int)]
     for part in blocks(queries, 8192):
