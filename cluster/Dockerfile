@@ -1,6 +1,6 @@
 # For Ray's nodes and for the tracking server. From the repository's root:
 #   docker build -f cluster/Dockerfile -t raysgl:0.1.0 .
-# torch's wheels carry their CUDA libraries, so a GPU host needs only NVIDIA's driver and container toolkit.
+# torch's wheels carry CUDA 13, so a GPU host needs only NVIDIA's container toolkit, and a driver of version 580 or later.
 FROM python:3.11-slim
 
 # KubeRay's health probes use wget.
@@ -16,4 +16,6 @@ RUN pip install --no-cache-dir ".[s3,server]" "ray==2.61.0" \
 USER ray
 WORKDIR /home/ray
 ENV RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true
+# GKE mounts the driver here, and tells the container nothing of it.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
 CMD ["raysgl", "--help"]

@@ -1,11 +1,9 @@
 """The one exception that users are meant to see, and helpers that word it."""
 
 import difflib
-import re
 from collections.abc import Iterable
 
-_PASSWORD = re.compile(r"(://[^/\s:]*:)(?!\d+/)[^\s]*@")  # a port and a path are no password
-_SECRET_PARAMETER = re.compile(r"(?i)([?&][\w-]*(?:password|pwd|secret|token|signature|sig|key|credential)=)[^&\s'\"]+")
+from raysgl.urls import redact
 
 
 class RaysglError(Exception):
@@ -13,11 +11,6 @@ class RaysglError(Exception):
 
     def __init__(self, message: str) -> None:
         super().__init__(redact(" ".join(message.splitlines())))
-
-
-def redact(text: str) -> str:
-    """Hide the passwords and tokens of any URL in `text`."""
-    return _SECRET_PARAMETER.sub(r"\1***", _PASSWORD.sub(r"\1***@", text))
 
 
 def describe(error: BaseException) -> str:

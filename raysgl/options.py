@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from raysgl.errors import RaysglError, redact, unknown
+from raysgl.errors import RaysglError, unknown
 from raysgl.own_methods import OwnMethod, method_list
 from raysgl.parsers import Parser, choice, count, location, name, number, several, span, switch, template, text
+from raysgl.urls import shown_url
 
 DEFAULT_PENALTY = (0.2, 0.5)
 DEFAULT_THRESHOLD = 0.5
@@ -337,7 +338,7 @@ def _as_json(value: Any) -> Any:
         return [_as_json(item) for item in value]
     if isinstance(value, Point):
         return dataclasses.asdict(value)
-    return redact(str(value)) if isinstance(value, str | OwnMethod) else value
+    return shown_url(str(value)) if isinstance(value, str | OwnMethod) else value
 
 
 def options_of(command: str, *, internal: bool = False) -> dict[str, "dataclasses.Field[Any]"]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from raysgl.errors import redact
+from raysgl.urls import redact
 
 LINE_INTERVAL = 10  # seconds between a log's lines
 

@@ -119,6 +119,7 @@ def decide(result, choices, file="decisions.csv"):
         for path, choice in choices.items():
             decision, _, to = choice.partition(" ")
             rows.writerow([path, images["category"][path], decision, to, images["content"][path]])
+    return file
 
 
 @contextlib.contextmanager

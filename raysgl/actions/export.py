@@ -4,94 +4,80 @@ import hashlib
 import os
 import posixpath
 import re
-import shutil
-import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from raysgl.actions.sidecars import Folders, Sidecar
-from raysgl.data import containers
+from raysgl.actions import metadata
+from raysgl.actions.loadable import as_loadable, own_suffix
+from raysgl.actions.staging import Stage, staged
 from raysgl.data import images as pictures
+from raysgl.data.dataset import Dataset
 from raysgl.data.decoding import Decoding
+from raysgl.data.sidecars import Sidecar
+from raysgl.data.splits import TRAIN
 from raysgl.errors import RaysglError, describe
 from raysgl.progress import Progress
-from raysgl.storage import tables
-from raysgl.storage.files import PARTIAL, reaching, sha256
+from raysgl.storage import web
+from raysgl.urls import without_query
 
-METADATA = "metadata.csv"
-# What torchvision's ImageFolder reads. Anything else is converted, so that no loader passes it over in silence.
-LOADABLE = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".ppm": "PPM", ".pgm": "PPM", ".bmp": "BMP"}
-LOADABLE |= {".tif": "TIFF", ".tiff": "TIFF", ".webp": "WEBP"}
+MASKS, ORIGINALS = "masks", "originals"  # a loader would take these for pictures, so each has a folder beside DIR
 THREADS = 8
 _UNSAFE = re.compile(r'[\x00-\x1f/\\<>:"|?*]|^\.|^__|[. ]$')  # on some system, or hidden from some loader
-_LONGEST_NAME = 200  # bytes
+_LONGEST_NAME = 180  # bytes
 
 
 @dataclass(frozen=True)
 class _Item:
     path: str
-    location: str
     content: str  # "" if it is not the file's hash
-    file_name: str
-    sidecars: Mapping[str, str]  # new name to location
+    folder: str
+    stem: str
+    suffix: str  # of its file in DATA
+
+
+@dataclass(frozen=True)
+class _Written:
+    file_name: str = ""
+    is_converted: bool = False
+    problem: str = ""  # of a picture on the web, which is then left out
 
 
 @dataclass(frozen=True)
 class Exported:
     table: pd.DataFrame  # metadata.csv
     skipped: list[tuple[str, str]]
+    sidecars: int
+    masks: int
+    converted: int
+    remarks: list[str]  # where a loader will see something else
 
 
 def export_images(
-    images: pd.DataFrame, locate: Callable[[str], str], to: Path, decoding: Decoding, progress: Progress, *, copy: bool
+    images: pd.DataFrame, dataset: Dataset, to: Path, decoding: Decoding, progress: Progress, *, copy: bool
 ) -> Exported:
-    """`images` has `path`, `split`, `category`, `destination` and `content`. The folder appears only whole."""
-    items = _named(images, locate)
-    with _building(to) as folder, ThreadPoolExecutor(THREADS) as threads:
-        problems = []
-        with progress.bar("Exporting", len(items), "images") as advance:
-            for start in range(0, len(items), 4096):
-                for problem in threads.map(
-                    lambda item: _write(item, folder, decoding, copy), items[start : start + 4096]
-                ):
-                    problems.append(problem)
-                    advance(1)
-        skipped = [(item.path, problem) for item, problem in zip(items, problems, strict=True) if problem]
+    """`images` has `path`, `split`, `category`, `destination`, `content` and `cells`. `dataset` has their files."""
+    if (images["split"] != "").any():
+        images = images.assign(split=images["split"].replace("", TRAIN))
+    folders = _category_folders(images["destination"])
+    items = _named(images, folders)
+    sidecars = [sidecar for item in items for sidecar in dataset.sidecars.get(item.path, ())]
+    masks = sum(sidecar.is_mask for sidecar in sidecars)
+    with staged(to, (MASKS, ORIGINALS)) as stage:
+        if masks:
+            stage.check_free(stage.final(MASKS))
+        written = list(_Writer(dataset, stage, decoding, copy=copy).write_all(items, progress))
+        skipped = [(item.path, one.problem) for item, one in zip(items, written, strict=True) if one.problem]
         if len(skipped) == len(items):
             why = " The first, {}: {}.".format(*skipped[0]) if skipped else ""
             raise RaysglError(f"There is no image to export.{why}")
-        table = pd.DataFrame(
-            {
-                "file_name": [item.file_name for item in items],
-                "label": images["destination"].to_numpy(),
-                "source": images["path"].to_numpy(),
-            }
-        )
-        table = table[[not problem for problem in problems]].reset_index(drop=True)
-        with open(folder / METADATA, "wb") as file:
-            tables.write_table(table, file)
-    return Exported(table, skipped)
-
-
-@contextmanager
-def _building(to: Path) -> Iterator[Path]:
-    partial = to.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
-    with reaching(f"write {to}"):
-        partial.mkdir(parents=True)
-        try:
-            yield partial
-            if to.is_dir():  # it is empty, but may be a mount point or someone's working directory
-                for item in partial.iterdir():
-                    shutil.move(item, to)
-            else:
-                partial.rename(to)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        images = images.assign(file_name=[one.file_name for one in written], folder=images["destination"].map(folders))
+        table, remarks = metadata.write_metadata(images[images["file_name"] != ""], stage.folder(), to)
+    converted = sum(one.is_converted for one in written)
+    return Exported(table, skipped, len(sidecars) - masks, masks, converted, remarks)
 
 
 def safe_name(name: str) -> str:
@@ -113,61 +99,92 @@ class _Names:
         return free
 
 
-def _named(images: pd.DataFrame, locate: Callable[[str], str]) -> list[_Item]:
+def _category_folders(categories: pd.Series) -> dict[str, str]:
+    names = _Names()
+    for reserved in metadata.FILES:
+        names.unique("", reserved)
+    return {category: names.unique("", safe_name(category)) for category in sorted(categories.unique())}
+
+
+def _named(images: pd.DataFrame, category_folders: dict[str, str]) -> list[_Item]:
     """An image that stays in its category keeps its name before one that arrives."""
-    names, folders = _Names(), Folders()
-    category_folders = {name: names.unique("", safe_name(name)) for name in sorted(images["destination"].unique())}
-    has_splits = (images["split"] != "").any()
-    items = {}
+    names, items = _Names(), {}
     arriving = (images["destination"] != images["category"]).to_numpy()
     for row in images.iloc[arriving.argsort(kind="stable")].itertuples():
-        split = (row.split or "train") if has_splits else ""
-        folder = posixpath.join(split, category_folders[row.destination])
-        stem, suffix = posixpath.splitext(
-            posixpath.basename(row.path.partition("?")[0] if "://" in row.path else row.path)
-        )
-        location = locate(row.path)
-        name = names.unique(folder, safe_name(stem)) + (suffix if suffix.lower() in LOADABLE else _suffix_for(location))
-        sidecars = folders.sidecars_of(Path(location)) if os.path.isfile(location) else []
-        beside = {sidecar.name_beside(name): _sidecar_location(sidecar, location) for sidecar in sidecars}
-        items[row.Index] = _Item(row.path, location, row.content, f"{folder}/{name}", beside)
+        folder = posixpath.join(row.split, category_folders[row.destination])
+        stem, suffix = posixpath.splitext(posixpath.basename(without_query(row.path)))
+        items[row.Index] = _Item(row.path, row.content, folder, names.unique(folder, safe_name(stem)), suffix)
     return [items[position] for position in images.index]
 
 
-def _suffix_for(location: str) -> str:
-    """For an image whose name does not tell its format. Only a member of a shard is cheap enough to look at."""
-    with suppress(OSError, pictures.UnreadableError):
-        if containers.member_at(location) and pictures.read_file(location).startswith(b"\xff\xd8"):
-            return ".jpg"
-    return ".png"
+class _Writer:
+    def __init__(self, dataset: Dataset, stage: Stage, decoding: Decoding, *, copy: bool) -> None:
+        self._dataset, self._stage, self._decoding, self._copy = dataset, stage, decoding, copy
+
+    def write_all(self, items: list[_Item], progress: Progress) -> Iterator[_Written]:
+        threads = ThreadPoolExecutor(THREADS)
+        try:
+            with progress.bar("Exporting", len(items), "images") as advance:
+                for start in range(0, len(items), 4096):
+                    for written in threads.map(self._write, items[start : start + 4096]):
+                        advance(1)
+                        yield written
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+    def _write(self, item: _Item) -> _Written:
+        """Links die every day, so a picture on the web that is gone or changed does not stop the export."""
+        location = self._dataset.locate(item.path)
+        try:
+            data = pictures.read_file(location)
+            if item.content and hashlib.sha256(data).hexdigest() != item.content:
+                raise ValueError("it has changed since the run")
+            loadable = as_loadable(data, item.suffix, self._decoding)
+        except Exception as error:  # each storage service and each decoder raises its own kinds
+            problem = getattr(error, "strerror", None) or describe(error)
+            if web.is_web(location):
+                return _Written(problem=problem)
+            raise RaysglError(f"Cannot export {item.path}: {problem}. Run `raysgl clean` again.") from error
+
+        name = item.stem + loadable.suffix
+        target = self._stage.folder() / item.folder / name
+        if loadable.converted:
+            _write_new(target, loadable.converted)
+            suffix = safe_name(f"a{item.suffix}")[1:] or own_suffix(data)
+            _write_new(self._stage.folder(ORIGINALS) / item.folder / (item.stem + suffix), data)
+        elif self._copy or not _linked(location, target):
+            _write_new(target, data)
+        for sidecar in self._dataset.sidecars.get(item.path, ()):
+            self._write_sidecar(sidecar, item.folder, name)
+        return _Written(f"{item.folder}/{name}", is_converted=bool(loadable.converted))
+
+    def _write_sidecar(self, sidecar: Sidecar, folder: str, picture_name: str) -> None:
+        """Where labels/1.txt and captions/1.txt meet, the second is named after its folder too."""
+        try:
+            data = pictures.read_file(self._dataset.locate(sidecar.path))
+        except (OSError, pictures.UnreadableError) as error:
+            raise RaysglError(f"Cannot export {sidecar.path}: {describe(error)}. Mend it, or --exclude it.") from error
+        is_nameless = sidecar.is_mask and "." not in sidecar.tail  # a cell of a Parquet file
+        if is_nameless and not data:
+            return
+        name = _UNSAFE.sub("_", sidecar.name_beside(picture_name)) + (own_suffix(data) if is_nameless else "")
+        target = (self._stage.folder(MASKS) if sidecar.is_mask else self._stage.folder()) / folder / name
+        role = safe_name(posixpath.basename(posixpath.dirname(sidecar.path)))
+        while True:
+            try:
+                return _write_new(target, data)
+            except FileExistsError:
+                target = target.with_suffix(f".{role}{target.suffix}")
 
 
-def _sidecar_location(sidecar: Sidecar, image: str) -> str:
-    return os.path.join(os.path.dirname(image), sidecar.name_beside(os.path.basename(image)))
-
-
-def _write(item: _Item, folder: Path, decoding: Decoding, copy: bool) -> str:
-    """Gives the reason if the image cannot be read. A failure to write is raised."""
-    try:
-        data = pictures.read_file(item.location)
-        if item.content and hashlib.sha256(data).hexdigest() != item.content:
-            return "changed since the run"
-        converted = pictures.as_loadable(data, set(LOADABLE.values()), decoding)
-    except FileNotFoundError:
-        return "no longer there"
-    except Exception as error:  # each storage service raises its own kinds
-        return describe(error)
-    target = folder / item.file_name
+def _write_new(target: Path, data: bytes) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    if converted or copy or not _linked(item.location, target):
-        target.write_bytes(converted or data)
-    for name, location in item.sidecars.items():
-        if sha256(location):
-            shutil.copyfile(location, target.with_name(name))
-    return ""
+    with open(target, "xb") as file:
+        file.write(data)
 
 
 def _linked(location: str, target: Path) -> bool:
+    target.parent.mkdir(parents=True, exist_ok=True)
     try:
         os.link(os.path.realpath(location), target)
     except OSError:  # another disk, a URL, or a file system without hard links

@@ -34,14 +34,15 @@ class Places:
     def shown(self, move: Move) -> str:
         return str((self.data if move.refiled else self.folder) / move.to)
 
+    def current_moves(self) -> list[Move]:
+        """For each path whose file is away, its latest move. A file that has come under the same name ends that."""
+        latest = {move.path: move for move in self.made_moves()}
+        return [move for move in latest.values() if not os.path.lexists(self.data / move.path)]
+
     def moved_files(self) -> dict[str, str]:
-        """Where each moved file is now, by its path. A file that came home under the same name is not among them."""
-        moved = {}
-        for move in self.made_moves():
-            if not os.path.lexists(self.data / move.path):
-                base = self.record.origin.root if move.refiled else self.folder
-                moved[move.path] = f"{with_slashes(base)}/{move.to}"
-        return moved
+        """Where each moved file is now, by its path."""
+        bases = {True: self.record.origin.root, False: with_slashes(self.folder)}
+        return {move.path: f"{bases[move.refiled]}/{move.to}" for move in self.current_moves()}
 
 
 def _within(base: Path, name: str) -> Path | None:

@@ -2,19 +2,16 @@
 
 import os
 import posixpath
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import pandas as pd
-
+from raysgl.actions.category_folders import CategoryFolders
 from raysgl.actions.moves import Move
 from raysgl.actions.places import Places
-from raysgl.actions.sidecars import Folders
 from raysgl.checks.findings import NO_IMAGE
-from raysgl.data.dataset import category_name
-from raysgl.data.layout import IMAGE_FOLDERS
-from raysgl.data.splits import split_in
+from raysgl.data.sidecars import Sidecar, Sidecars
 from raysgl.decisions.decide import Action, Outcome
 from raysgl.storage.files import sha256
 
@@ -34,98 +31,112 @@ class Plan:
     staying: list[str] = field(default_factory=list)  # the paths of the images that remain in DATA
 
 
-def make_plan(outcome: Outcome, places: Places) -> Plan:
+def make_plan(outcome: Outcome, places: Places, sidecars: Sidecars) -> Plan:
     """Only images that the run knows are brought back. The rest of the record is left to `restore`."""
     images = outcome.images
-    homes = _CategoryFolders(images[~images["reference"]], places.data)
-    wanted = {row.path: row for row in images[images["action"] != Action.KEEP.value].itertuples()}
+    planner = _Planner(outcome, places, sidecars)
     plan = Plan(staying=images["path"][images["action"] != Action.REMOVE.value].tolist())
-    made = places.made_moves()
+    made = places.current_moves()
     known = set(images["path"][images["path"].isin([move.path for move in made])])
-    unwanted = {move.path for move in made if move.path in known and not _serves(move, wanted.get(move.path), homes)}
+    unwanted = {move.path for move in made if move.path in known and not planner.still_serves(move)}
     for move in made:
-        (plan.returns if (move.follows or move.path) in unwanted else plan.standing).append(move)
+        comes_back = not unwanted.isdisjoint([move.follows or move.path, *planner.owners.get(move.path, ())])
+        (plan.returns if comes_back else plan.standing).append(move)
 
-    folders = Folders()
-    for path in images["path"][images["path"].isin(unwanted)]:
-        folders.claim((places.data / path).parent, posixpath.basename(path))
-    for move in places.record.moves:  # a name stays reserved for its image's return
-        folders.claim((places.data / move.path).parent, posixpath.basename(move.path))
-    standing = {move.path for move in plan.standing}
-    for row in wanted.values():
-        if row.path in standing:
-            continue
-        move = _move_of(row, homes, places.data, folders)
-        plan.moves += [move, *_sidecar_moves(move, places.data, folders, plan.returns)]
-        if row.keeper != NO_IMAGE:
+    standing = {move.path: move for move in plan.standing}
+    returning = {move.path: move.content for move in plan.returns}
+    planned = set(standing)
+    for row in planner.wanted.values():
+        move = standing.get(row.path) or planner.move_of(row)
+        for step in [move, *planner.sidecar_moves(move, row)]:
+            if step.path not in planned:
+                planned.add(step.path)
+                content = step.content or returning.get(step.path) or sha256(places.data / step.path)
+                plan.moves.append(replace(step, content=content))
+        if row.keeper != NO_IMAGE and row.path not in standing:
             plan.keepers[row.path] = Keeper(images["path"].iloc[row.keeper], images["content"].iloc[row.keeper])
     return plan
 
 
-class _CategoryFolders:
-    """A category's folder within an image's own split."""
+class _Planner:
+    """Where each file is to go. A `row` is one of the outcome's images."""
 
-    def __init__(self, images: pd.DataFrame, data: Path) -> None:
-        self._data = data
-        self._names: dict[str, str] = {}
-        self._by_parent: dict[tuple[str, str], str] = {}
-        directories = images["path"].str.replace(r"/?[^/]*$", "", regex=True)
-        for _, fellows in images.assign(directory=directories).groupby(["split", "category"]):
-            row = next(fellows.itertuples())
-            parent, name = self._split(row)
-            inner = posixpath.basename(row.directory)
-            is_in_one_inner = fellows["directory"].nunique() == 1 and row.directory == posixpath.join(
-                parent, name, inner
-            )
-            if is_in_one_inner and inner.lower() in {*IMAGE_FOLDERS, name.lower()}:  # as in cat/images/ or cat/cat/
-                name = f"{name}/{inner}"
-            self._names[row.category] = self._by_parent[parent, row.category] = name
+    def __init__(self, outcome: Outcome, places: Places, sidecars: Sidecars) -> None:
+        images = outcome.images
+        self.wanted = {row.path: row for row in images[images["action"] != Action.KEEP.value].itertuples()}
+        self.owners = defaultdict(list)  # by a sidecar's path
+        for image, own in sidecars.items():
+            for sidecar in own:
+                self.owners[sidecar.path].append(image)
+        self._places, self._sidecars = places, sidecars
+        self._categories = CategoryFolders(images[~images["reference"]])
+        self._stems = _Stems()
+        for move in places.record.moves:  # a name stays reserved for its image's return
+            self._stems.claim(places.data / move.path)
+        self._returning = {move.to for move in places.current_moves()}
 
-    def for_refiling(self, row: Any) -> str:
-        parent, own = self._split(row)
-        name = self._by_parent.get((parent, row.destination)) or self._names.get(row.destination) or row.destination
-        below = row.path.removeprefix(posixpath.join(parent, own, "")).split("/")[:-1]
-        is_split_below = row.split and below and split_in(below[0]) == row.split  # as in cat/train/
-        return posixpath.join(parent, name, *below[: bool(is_split_below and not split_in(parent))])
+    def still_serves(self, move: Move) -> bool:
+        row = self.wanted.get(move.path)
+        if row is None or move.refiled != (row.action == Action.REFILE):
+            return False
+        return not move.refiled or posixpath.dirname(move.to) == self._categories.for_refiling(row)
 
-    @staticmethod
-    def _split(row: Any) -> tuple[str, str]:
-        """The folders above an image's category folder, and that folder's name."""
-        folders = row.path.split("/")[:-1]
-        first = 1 if row.split and len(folders) > 1 and split_in(folders[0]) == row.split else 0
-        for depth in range(first, len(folders)):
-            if category_name(folders[depth]) == row.category:
-                return "/".join(folders[:depth]), folders[depth]
-        return "/".join(folders), ""
-
-
-def _serves(move: Move, row: Any, homes: _CategoryFolders) -> bool:
-    if row is None or move.refiled != (row.action == Action.REFILE):
-        return False
-    return not move.refiled or posixpath.dirname(move.to) == homes.for_refiling(row)
-
-
-def _move_of(row: Any, homes: _CategoryFolders, data: Path, folders: Folders) -> Move:
-    move = Move(row.path, row.path, False, row.content, row.why)
-    if row.action != Action.REFILE:
+    def move_of(self, row: Any) -> Move:
+        """Under its own name, or else under one that is free for it and for its sidecars."""
+        refiled = row.action == Action.REFILE
+        folder = self._categories.for_refiling(row) if refiled else posixpath.dirname(row.path)
+        to = PurePosixPath(folder, posixpath.basename(row.path))
+        move = Move(row.path, str(to), refiled, row.content, row.why)
+        while not self._is_free(move, row):
+            to = to.with_stem(f"{to.stem}-{row.content[:8]}")
+            move = replace(move, to=str(to))
+        if refiled:
+            self._stems.claim(self._places.data / to)
         return move
-    to = PurePosixPath(homes.for_refiling(row), posixpath.basename(row.path))
-    while not folders.is_free(data / to.parent, to.name):
-        to = to.with_stem(f"{to.stem}-{row.content[:8]}")
-    folders.claim(data / to.parent, to.name)
-    return replace(move, to=str(to), refiled=True)
+
+    def sidecar_moves(self, move: Move, row: Any) -> list[Move]:
+        """A sidecar that several images share goes only if all of them leave DATA."""
+        moves = []
+        for sidecar in self._sidecars.get(move.path, ()):
+            owners = self.owners[sidecar.path]
+            to = self._place_of(sidecar, move, row)
+            is_free_to_go = len(owners) == 1 or all(map(self._leaves, owners))
+            if is_free_to_go and not (move.refiled and to == sidecar.path):
+                moves.append(Move(sidecar.path, to, move.refiled, "", "goes with its image", follows=move.path))
+        return moves
+
+    def _place_of(self, sidecar: Sidecar, move: Move, row: Any) -> str:
+        folder = posixpath.dirname(sidecar.path)
+        if move.refiled and folder == posixpath.dirname(move.path):
+            folder = posixpath.dirname(move.to)
+        elif move.refiled:
+            folder = self._categories.mirrored(folder, row)
+        return posixpath.join(folder, sidecar.name_beside(posixpath.basename(move.to)))
+
+    def _leaves(self, path: str) -> bool:
+        return path in self.wanted and self.wanted[path].action == Action.REMOVE
+
+    def _is_free(self, move: Move, row: Any) -> bool:
+        if move.refiled and not self._stems.is_free(self._places.data / move.to):
+            return False
+        base = self._places.data if move.refiled else self._places.folder
+        targets = [step.to for step in (move, *self.sidecar_moves(move, row))]
+        return not any(os.path.lexists(base / to) for to in targets if move.refiled or to not in self._returning)
 
 
-def _sidecar_moves(move: Move, data: Path, folders: Folders, returns: list[Move]) -> list[Move]:
-    """A sidecar that another image shares stays with that one."""
-    image, to = data / move.path, PurePosixPath(move.to)
-    returning = {earlier.path: earlier.content for earlier in returns if earlier.follows == move.path}
-    moves = []
-    for sidecar in dict.fromkeys(folders.sidecars_of(image)):
-        path = str(PurePosixPath(move.path).with_name(sidecar.name_beside(image.name)))
-        is_here = path in returning or os.path.lexists(data / path)
-        if is_here and (sidecar.by_whole_name or not folders.shares_stem(image)):
-            content = returning.get(path) or sha256(data / path)
-            new_path = str(to.with_name(sidecar.name_beside(to.name)))
-            moves.append(Move(path, new_path, move.refiled, content, "goes with its image", follows=move.path))
-    return moves
+class _Stems:
+    """The stems in use in each folder, in any letter case. A name with one of them would take over its sidecars."""
+
+    def __init__(self) -> None:
+        self._by_folder: dict[Path, set[str]] = {}
+
+    def claim(self, path: Path) -> None:
+        self._of(path.parent).add(path.stem.casefold())
+
+    def is_free(self, path: Path) -> bool:
+        return self._of(path.parent).isdisjoint([path.stem.casefold(), path.name.casefold()])
+
+    def _of(self, folder: Path) -> set[str]:
+        if folder not in self._by_folder:
+            self._by_folder[folder] = {path.stem.casefold() for path in folder.glob("*")}
+        return self._by_folder[folder]

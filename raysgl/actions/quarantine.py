@@ -30,7 +30,7 @@ def carry_out(plan: Plan, places: Places, policy: Policy) -> list[Step]:
     steps = _checked(plan, places, returning=set())
     ready = [_with_link(step.move, places) for step in steps if step.status is Status.PLANNED]
     fresh = {move.path for move in ready}
-    record.moves = [move for move in record.moves if move.path not in fresh] + ready
+    record.moves = [move for move in record.moves if move.path not in fresh or places.is_away(move)] + ready
     record.policy = policy
     record.save()
     made = _make(ready, places)
@@ -53,7 +53,8 @@ def _checked(plan: Plan, places: Places, returning: set[str]) -> list[Step]:
     for move in plan.moves:
         if statuses[move.path] is Status.PLANNED and places.data / move.path in needed:
             statuses[move.path] = Status.LINKED_TO
-        if statuses[move.path] is Status.PLANNED and move.follows and statuses[move.follows] is not Status.PLANNED:
+        is_image_left = statuses.get(move.follows, Status.PLANNED) is not Status.PLANNED
+        if statuses[move.path] is Status.PLANNED and is_image_left:
             statuses[move.path] = Status.IMAGE_LEFT
     return [Step(move, statuses[move.path]) for move in plan.moves]
 
@@ -106,7 +107,7 @@ def _make(moves: list[Move], places: Places) -> dict[str, Step]:
             steps[move.path] = Step(move, Status.OUTSIDE)
         elif home in needed:
             steps[move.path] = Step(move, Status.LINKED_TO)
-        elif move.follows and steps[move.follows].status is not Status.MOVED:
+        elif move.follows in steps and steps[move.follows].status is not Status.MOVED:
             steps[move.path] = Step(move, Status.IMAGE_LEFT)
         else:
             try:

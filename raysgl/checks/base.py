@@ -19,7 +19,7 @@ from raysgl.scoring.saved import SavedModels
 from raysgl.storage.run import RunFolder
 from raysgl.work import Pool
 
-IMAGE_COLUMNS = ["path", "category", "split", "content", "size", "pixels"]
+IMAGE_COLUMNS = ["path", "category", "split", "content", "size", "pixels", "frames"]
 
 
 class Check(ABC):
@@ -48,12 +48,14 @@ class Inspection:
     @cached_property
     def readable(self) -> pd.DataFrame:
         """The images that have features. They come first in `images`."""
-        return self.dataset.table.reindex(columns=IMAGE_COLUMNS, fill_value=0).reset_index(drop=True)
+        images = self.dataset.table.reindex(columns=IMAGE_COLUMNS, fill_value=0).reset_index(drop=True)
+        return images.assign(frames=images["frames"].clip(lower=1))
 
     @cached_property
     def images(self) -> pd.DataFrame:
         categories = self.options.categories
-        broken = [image for image in self.dataset.broken if categories is None or image.category in categories]
+        broken = [image for image in self.dataset.broken if image.content]
+        broken = [image for image in broken if categories is None or image.category in categories]
         if not broken:
             return self.readable
         unreadable = pd.DataFrame(broken).reindex(columns=IMAGE_COLUMNS, fill_value=0)

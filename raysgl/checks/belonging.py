@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from raysgl.checks.base import Check, Inspection
 from raysgl.checks.blank import BLANK, BlankCheck
-from raysgl.checks.category_notes import category_notes
+from raysgl.checks.category_notes import category_notes, frame_notes
 from raysgl.checks.copies import copies_and_shots
 from raysgl.checks.findings import UNLIKE, Findings, Judgement, Kind, Note, Report
 from raysgl.checks.names import with_names
@@ -119,6 +119,7 @@ def _by_learning(inspection: Inspection) -> Report:
     if options.names:
         verdicts, notes = with_names(inspection, verdicts, names, rows.labels, np.concatenate(members))
     verdicts = _with_filings(verdicts, copies[np.concatenate(members)])
+    notes += frame_notes(inspection.readable)
     notes += category_notes(rows, verdicts, names, short_name(inspection.dataset.backbone))
 
     probability = expit(verdicts.log_odds.clip(-25, 25))

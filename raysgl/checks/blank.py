@@ -42,7 +42,7 @@ def _flat_signatures(inspection: Inspection) -> np.ndarray:
         return np.empty(0, dtype=int)
     parts = blocks(inspection.dataset.table.index.to_numpy(), 2**16)
     ranges = np.concatenate([np.ptp(signatures[part, : images.SIGNATURE_SIDE**2], axis=1) for part in parts])
-    return np.flatnonzero(ranges <= 2 * TOLERANCE)
+    return np.flatnonzero((ranges <= 2 * TOLERANCE) & (inspection.readable["frames"] == 1))
 
 
 def _verified(inspection: Inspection, proposed: np.ndarray) -> np.ndarray:
@@ -69,15 +69,16 @@ def are_blank(locations: Sequence[str], decoding: Decoding) -> np.ndarray:
 def _is_blank(location: str, decoding: Decoding) -> bool:
     try:
         data = images.read_file(location)
-        picture = images.decode(data, SIDE, decoding).image
-    except (images.UnreadableError, OSError):
+        seen = images.decode(data, SIDE, decoding)
+        small = np.asarray(seen.image.resize((SIDE, SIDE), Image.Resampling.BOX), dtype=int)
+        is_flat = np.abs(small - np.median(small, axis=(0, 1))).max() <= TOLERANCE
+        may_hide_a_shape = not seen.is_plain
+        return bool(is_flat) and seen.is_whole and not (may_hide_a_shape and _has_unseen_content(data))
+    except (images.UnreadableError, OSError, MemoryError):
         return False
-    small = np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BOX), dtype=int)
-    is_flat = np.abs(small - np.median(small, axis=(0, 1))).max() <= TOLERANCE
-    return bool(is_flat) and not _has_unseen_content(data)
 
 
 def _has_unseen_content(data: bytes) -> bool:
     """A shape that the dataset's scale hides, as it does in a dark image of many bits."""
-    by_itself = images.decode(data, SIDE)
-    return not by_itself.is_plain and bool(np.ptp(np.asarray(by_itself.image), axis=(0, 1)).max() > 2 * TOLERANCE)
+    by_itself = images.decode(data, SIDE).image
+    return bool(np.ptp(by_itself.getextrema(), axis=1).max() > 2 * TOLERANCE)

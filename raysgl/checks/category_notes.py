@@ -1,6 +1,7 @@
 """Findings about whole categories, each with what to do."""
 
 import numpy as np
+import pandas as pd
 
 from raysgl.checks.findings import Note
 from raysgl.judging.categories import WEAK, smaller_group
@@ -22,6 +23,17 @@ def category_notes(rows: Rows, verdicts: Verdicts, names: list[str], backbone: s
         *(_mixed(name, share) for name, share in mixed[:MOST_NOTES]),
         *([_weak(verdicts.accuracy, backbone)] if verdicts.accuracy is not None and verdicts.accuracy < WEAK else []),
     ]
+
+
+def frame_notes(images: pd.DataFrame) -> list[Note]:
+    paths = images["path"][images["frames"] > 1]
+    if paths.empty:
+        return []
+    message = (
+        f"{len(paths)} files have several frames or pages, such as {paths.iloc[0]}. Only the first is seen, "
+        "so none of them is removed unless you reject it."
+    )
+    return [Note("frames", message)]
 
 
 def _alone() -> Note:

@@ -8,7 +8,7 @@ import pandas as pd
 from raysgl.checks.base import Check, Inspection
 from raysgl.checks.findings import Findings, Kind, Note, Report
 from raysgl.checks.relations import Related, find_related
-from raysgl.data.dataset import TEST, TRAIN, VAL
+from raysgl.data.splits import TEST, TRAIN, VAL
 from raysgl.pairs.comparison import SAME, Relation
 from raysgl.pairs.groups import components
 

@@ -85,6 +85,7 @@ def read_evidence(run: RunFolder) -> Evidence:
         about = json.loads(archive.read("about.json"))
         check_format(f"{EVIDENCE} in {run}", about.pop("format", None), FORMAT)
         images = pd.read_parquet(io.BytesIO(archive.read("images.parquet")))
+        images["frames"] = images.get("frames", 1)
         findings = pd.read_parquet(io.BytesIO(archive.read("findings.parquet")))
         notes = [Note(**note) for note in about.pop("notes")]
         return Evidence(images, findings, notes=notes, **about)

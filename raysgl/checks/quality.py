@@ -46,6 +46,8 @@ class QualityCheck(Check):
         shortfalls[BLURRY] *= (shortfalls[DARK] <= 0) & (shortfalls[BRIGHT] <= 0)  # they have lost their detail anyway
         shortfalls[BLURRY] *= np.median(quality.sharpness) > SOFT
         is_blank = images.index.isin(inspection.report_of(BlankCheck).images_of(BLANK))
+        for kind in (DARK, BRIGHT, BLURRY):
+            shortfalls[kind] *= images["frames"].to_numpy() == 1  # only the first was measured
         poor = {kind: np.flatnonzero((shortfall > 0) & ~is_blank) for kind, shortfall in shortfalls.items()}
         return Report([Findings(kind, poor[kind], (0.5 + shortfalls[kind][poor[kind]] / 2).round(3)) for kind in poor])
 

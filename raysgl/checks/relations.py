@@ -27,6 +27,7 @@ VECTOR_DISTANCE = 0.1  # without pixels, a copy is this near, as a share of the 
 SEARCHES = 3
 SMALLEST_TASK, SKETCH_TASK, FILE_TASK = 128, 2048, 64  # pairs
 TASKS = 16  # or more, so that every worker has some
+_JOURNAL_VERSION = 2  # whatever could change a pair's relation needs a new number
 _KEY = 16  # letters of a content's hash, in the journal
 
 
@@ -155,7 +156,7 @@ class _Finder:
         """Take over what an earlier command verified. Gives the pictures that it did not know."""
         earlier = self.inspection.earlier
         record = earlier.recall("pairs", "0000") if earlier and self._is_journalled else None
-        if record is None:
+        if record is None or record.get("version") != _JOURNAL_VERSION:
             return self.pictures
         positions = self.keys.to_dict()
         for first, second, relation in record["relations"]:
@@ -174,7 +175,9 @@ class _Finder:
                 for (first, second), relation in sorted(self.relations.items())
             ]
             self.inspection.run.remember(
-                "pairs", "0000", {"searched": self.keys.index.tolist(), "relations": relations}
+                "pairs",
+                "0000",
+                {"version": _JOURNAL_VERSION, "searched": self.keys.index.tolist(), "relations": relations},
             )
 
     @property

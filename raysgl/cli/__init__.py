@@ -11,7 +11,8 @@ from typing import Any
 import click
 
 from raysgl.cli.commands import raysgl
-from raysgl.errors import RaysglError, describe, redact
+from raysgl.errors import RaysglError, describe
+from raysgl.urls import redact
 
 TIDYING_SECONDS = 30  # after an interrupt, further ones wait this long
 

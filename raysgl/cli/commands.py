@@ -18,6 +18,7 @@ Command = Callable[..., None]
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 _path = click.Path(readable=False)
 _run = click.argument("run", type=_path)
+_data = click.option("--data", metavar="DATA", type=_path, help="Where DATA is, if it has moved or needs a secret.")
 
 
 def _options(command: str, out: str | None) -> Callable[[Command], Command]:
@@ -136,10 +137,11 @@ def export_model(run: str, **options: Any) -> None:
 @raysgl.command()
 @_run
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The port, on 127.0.0.1. Default: a free one.")
-def review(run: str, port: int) -> None:
+@_data
+def review(run: str, port: int, data: str | None) -> None:
     """Review a clean run's findings in the browser."""
     with contextlib.suppress(KeyboardInterrupt):
-        library.review(run, port=port)
+        library.review(run, port=port, data=data)
 
 
 def _choosing(function: Command) -> Command:
@@ -159,8 +161,10 @@ def _choosing(function: Command) -> Command:
 @_run
 @click.option("--to", metavar="DIR", type=_path, required=True, help="A new or empty folder.")
 @_choosing
-@click.option("--copy", is_flag=True, help="Copy the files. Default: hard links, where the disk allows.")
-@click.option("--data", metavar="DATA", type=_path, help="Where DATA is, if it has moved or needs a password.")
+@click.option(
+    "--copy/--link", default=True, help="Copy the files, the default; or link them, so that edits reach DATA."
+)
+@_data
 @click.option("--quiet", is_flag=True, help="No progress.")
 @_json
 def export(run: str, as_json: bool, **options: Any) -> None:

@@ -55,6 +55,12 @@ class Backbone:
     engine: str = ""  # QUICK, or the model in torch
     decoder: int = 1
     levels: Mapping[str, Sequence[float]] | None = None
+    fit: str = ""  # SQUASH or PAD, before the crop
+    height: int = 0  # of an input that is not square; `side` is then its width
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.side, self.height or self.side
 
     @property
     def decoding(self) -> Decoding:
@@ -118,7 +124,7 @@ def resolve(name: str, *, fast: bool = False, revision: str | None = None, downl
         wanted = asdict(preprocessing(config, folder))
     takes_any_size = config.get("model_type") in ("dinov2", "resnet")
     takes_any_size |= config.get("architecture", "").startswith("resnet")
-    if fast and takes_any_size:
+    if fast and takes_any_size and not wanted["height"]:
         wanted["side"] = round(wanted["side"] * FAST_SIDE)
     library = "timm" if "architecture" in config else "transformers"
     pooling = POOLINGS.get(config.get("model_type"), "")

@@ -5,7 +5,6 @@ The cache only saves time. When it is damaged or deleted, the run goes on with a
 """
 
 import contextlib
-import hashlib
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
@@ -21,7 +20,7 @@ from raysgl.errors import check_format
 from raysgl.progress import Progress
 from raysgl.storage.files import reaching
 
-FORMAT = 2  # format 1 has a row for each file, in the table `features`, without the measures
+FORMAT = 3  # a cache of an earlier format is emptied
 # A row is a batch. `decoding` is "" if all its files are plain. The next three hold a value for each file.
 _SCHEMA = f"""
     PRAGMA page_size = 65536;
@@ -29,6 +28,11 @@ _SCHEMA = f"""
         (id INTEGER PRIMARY KEY, decoding, file, size, content, width, checksum, records);
     CREATE TABLE IF NOT EXISTS mismatches (method, pairs);
     PRAGMA user_version = {FORMAT};
+"""
+_EMPTYING = """
+    DROP TABLE IF EXISTS features;
+    DROP TABLE IF EXISTS batches;
+    DROP TABLE IF EXISTS mismatches;
 """
 _COLUMN_TYPES = {"file": "<u8", "size": "<i8", "content": "<u8"}
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -109,17 +113,6 @@ class FeatureCache:
     def put_mismatches(self, keys: np.ndarray, method: str) -> None:
         self._insert("INSERT INTO mismatches VALUES (?, ?)", [(method, keys.astype("<u8").tobytes())])
 
-    def has_format_1(self) -> bool:
-        return bool(self._rows("SELECT 1 FROM sqlite_master WHERE name = 'features'"))
-
-    def vector_of_format_1(self, location: str, stamp: str) -> np.ndarray | None:
-        """It has no checksums, but zeros show."""
-        key = hashlib.sha256(location.encode()).digest()[:16]
-        for (vector,) in self._rows("SELECT vector FROM features WHERE file = ? AND stamp = ?", key, stamp):
-            if " " in stamp and isinstance(vector, bytes) and vector and not vector.endswith(bytes(256)):
-                return np.frombuffer(vector, np.float32)
-        return None
-
     def close(self) -> None:
         if self._database:
             self._database.close()
@@ -176,6 +169,8 @@ class FeatureCache:
         self._database = sqlite3.connect(self._path, timeout=120)
         (version,) = self._database.execute("PRAGMA user_version").fetchone()
         check_format(f"The feature cache {self._path}", version, FORMAT)
+        if version < FORMAT:
+            self._database.executescript(_EMPTYING)
         self._database.execute("PRAGMA synchronous = OFF")  # the checksums show what a power cut has damaged
         self._database.executescript(_SCHEMA)
 

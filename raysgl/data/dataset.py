@@ -4,7 +4,7 @@ import hashlib
 import os
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
@@ -14,19 +14,14 @@ import pandas as pd
 
 from raysgl.data.backbones import Backbone
 from raysgl.data.decoding import Decoding
-from raysgl.errors import RaysglError, redact, unknown
+from raysgl.data.sidecars import Sidecars, paths_of
+from raysgl.data.splits import TEST, VAL
+from raysgl.errors import RaysglError, unknown
 from raysgl.numerics import blocks
 from raysgl.storage.files import is_url
+from raysgl.urls import shown_apart, shown_url
 
 IN_MEMORY_BYTES = 256 * 2**20
-TRAIN, VAL, TEST = "train", "val", "test"
-SPLITS = {
-    **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation"), VAL),
-    **dict.fromkeys(("test", "testing"), TEST),
-}
-
-
 COLUMNS = ["path", "category", "split", "size", "stamp"]  # of listed image files
 
 
@@ -40,17 +35,21 @@ class Filing(StrEnum):
 
 @dataclass
 class Account:
-    """How DATA was read."""
+    """How DATA was read, and what became of all that is neither a picture, a sidecar nor skipped."""
 
     form: str = "features"
     doubts: list[str] = field(default_factory=list)  # other likely readings, each with the option that chooses it
-    sidecars: int = 0  # and masks
     excluded: int = 0
+    hidden: list[str] = field(default_factory=list)  # litter, and folders that are not data
+    label_files: list[str] = field(default_factory=list)  # those that labels or columns were taken from
+    listed_by: dict[str, str] = field(default_factory=dict)  # for a picture in a folder, the table that names it
+    columns: list[str] = field(default_factory=list)  # besides those of the picture, its category and its split
+    boxes: str = ""  # the form's name, if DATA's labels are boxes
 
 
 @dataclass(frozen=True)
 class BrokenImage:
-    """A file that was read whole, and is no picture."""
+    """A file that should be a picture, and could not be used. `content` is "" unless it was read whole."""
 
     path: str
     category: str
@@ -64,7 +63,8 @@ class Dataset:
     """`table` has a row per image, and its index is the row's place in `features` and `signatures`.
 
     Its columns are `path`, `category` ("" if none) and `split` ("" if none). Image files add `size` and
-    `stamp`, and embedding adds `content` (the file's SHA-256) and `pixels`.
+    `stamp`, and embedding adds `content` (the file's SHA-256), `pixels` and `frames`. With `Reading.keep_cells`,
+    `cells` has each row's values in DATA's further columns, by heading.
     """
 
     table: pd.DataFrame
@@ -75,6 +75,7 @@ class Dataset:
     unfiled: bool = False  # the one category is only the name of the folder or file
     filing: Filing = Filing.FOLDERS
     account: Account = field(default_factory=Account)
+    sidecars: Sidecars = field(default_factory=dict)
     features: np.ndarray | None = None
     signatures: np.ndarray | None = None  # `data.measures`; from an older feature file, only their first part
     backbone: Backbone | None = None
@@ -119,7 +120,21 @@ class Dataset:
 
     def without(self, mask: Any, reason: str) -> "Dataset":
         dropped = [(path, reason) for path in self.table["path"][mask]]
-        return replace(self, table=self.table[~mask], skipped=self.skipped + dropped)
+        return replace(self, table=self.table[~mask], skipped=self.skipped + dropped).without_lone_sidecars()
+
+    def without_lone_sidecars(self) -> "Dataset":
+        """A sidecar is skipped with its picture."""
+        if not self.sidecars:
+            return self
+        paths = set(self.table["path"].tolist())
+        kept = {path: own for path, own in self.sidecars.items() if path in paths}
+        lone = sorted(paths_of(self.sidecars) - paths_of(kept))
+        return replace(self, sidecars=kept, skipped=self.skipped + [(path, "its image is not used") for path in lone])
+
+    def shown_location(self, path: str) -> str:
+        """Where its file is, without secrets."""
+        location = self.locate(path)
+        return join(self.root and shown_url(self.root), path) if is_url(location) else location
 
     def check_names(self, names: Sequence[str]) -> list[str]:
         known = self.category_names()
@@ -132,7 +147,12 @@ class Dataset:
     def only(self, names: Sequence[str] | None) -> "Dataset":
         if names is None:
             return self
-        return replace(self, table=self.table[self.table["category"].isin(self.check_names(names))])
+        table = self.table[self.table["category"].isin(self.check_names(names))]
+        paths = set(table["path"].tolist())
+        sidecars = {path: own for path, own in self.sidecars.items() if path in paths}
+        left_out = len(self.table) - len(table) + len(paths_of(self.sidecars) - paths_of(sidecars))
+        account = replace(self.account, excluded=self.account.excluded + left_out)
+        return replace(self, table=table, sidecars=sidecars, account=account)
 
     def check_not_empty(self, location: str) -> "Dataset":
         if self.table.empty:
@@ -176,20 +196,17 @@ def join(root: str | None, path: str) -> str:
     return path if root is None or is_url(path) or os.path.isabs(path) else f"{root}/{path}"
 
 
-def hide_secrets(table: pd.DataFrame) -> dict[str, str]:
-    """Take the passwords and tokens out of the table's paths. Gives the whole URL of each path that has changed."""
-    urls: dict[str, str] = {}
-    is_remote = table["path"].astype(str).str.contains("://", regex=False)
-    shown = []
-    for url in table["path"][is_remote].tolist():
-        path = redact(url)
-        if path != url and urls.setdefault(path, url) != url:  # two URLs that differ only in their secrets
-            path = f"{path}#{len(urls)}"
-            urls[path] = url
-        shown.append(path)
-    if urls:
-        table.loc[is_remote, "path"] = shown
-    return urls
+def shown_paths(paths: Iterable[str]) -> dict[str, str]:
+    """For each URL among the paths that has a secret, the path that stands for it."""
+    return {url: shown for url, shown in shown_apart(path for path in paths if "://" in path).items() if shown != url}
+
+
+def hide_secrets(table: pd.DataFrame, shown: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Take the secrets out of the table's paths. Gives the whole URL of each path that has changed."""
+    shown = shown_paths(table["path"].tolist()) if shown is None else shown
+    if shown:
+        table["path"] = [shown.get(path, path) for path in table["path"].tolist()]
+    return {path: url for url, path in shown.items()}
 
 
 def category_name(value: object) -> str:

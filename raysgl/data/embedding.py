@@ -56,6 +56,7 @@ class _Embedding:
         self._measures = allocate(count, measures.SIZE, np.uint8)
         self._contents = np.zeros(count, "S64")
         self._pixels = np.zeros(count, np.int64)
+        self._frames = np.ones(count, np.int32)
         self._setbacks: dict[int, Setback] = {}
 
     def embed(self, rows: np.ndarray) -> None:
@@ -81,13 +82,12 @@ class _Embedding:
 
     def finished(self) -> Dataset:
         contents = pd.Series(pa.array(self._contents, pa.binary()).cast(pa.string()).to_pandas())
-        table = self._table.assign(content=contents, pixels=self._pixels).drop(columns="stamp")
-        skipped, broken = list(self._dataset.skipped), []
+        table = self._table.assign(content=contents, pixels=self._pixels, frames=self._frames).drop(columns="stamp")
+        skipped, broken = list(self._dataset.skipped), list(self._dataset.broken)
         for row in self._table.iloc[sorted(self._setbacks)].itertuples():
             setback = self._setbacks[row.Index]
             skipped.append((row.path, setback.problem))
-            if setback.content:
-                broken.append(BrokenImage(row.path, row.category, row.split, setback.content, setback.problem))
+            broken.append(BrokenImage(row.path, row.category, row.split, setback.content, setback.problem))
         return replace(
             self._dataset,
             table=table.drop(index=list(self._setbacks)) if self._setbacks else table,
@@ -114,23 +114,14 @@ class _Embedding:
         is_torch = backbone.name != PIXELS and not backbone.engine
         size = int(np.clip(min(TASK_SECONDS / seconds, len(rows) / TASKS), SMALLEST_TASK, LARGEST_TASK))
         size = GPU_TASK if is_torch and self._pool.gpu_works() else size
-        older = self._older_vectors(rows)
-        is_older = np.isin(rows, list(older))
         tasks = []
-        for part in [*blocks(rows[is_older], size), *blocks(rows[~is_older], size)]:  # in a shard, they lie together
-            known = [older[row] for row in part] if part[0] in older else None
-            arguments = (backbone, Shared(partial(self._locations, part), once=True), known)
+        for part in blocks(rows, size):  # in a shard, they lie together
+            arguments = (backbone, Shared(partial(self._locations, part), once=True))
             tasks.append(Task(part, embed_files, arguments, gpu=is_torch, torch=is_torch, seconds=len(part) * seconds))
         with self._progress.bar("Embedding", len(rows), "images") as advance:
             for part, outcome in self._pool.map(tasks):
                 self._take(part, result(outcome, "Embedding"))
                 advance(len(part))
-
-    def _older_vectors(self, rows: np.ndarray) -> dict[int, np.ndarray]:
-        if not self._cache.has_format_1():
-            return {}
-        found = map(self._cache.vector_of_format_1, self._locations(rows), self._table["stamp"].iloc[rows])
-        return {row: vector for row, vector in zip(rows.tolist(), found, strict=True) if vector is not None}
 
     def _take(self, rows: np.ndarray, batch: Batch) -> None:
         for position, setback in batch.setbacks.items():
@@ -154,6 +145,7 @@ class _Embedding:
         self._measures[rows] = records["measures"]
         self._contents[rows] = records["content"]
         self._pixels[rows] = records["pixels"]
+        self._frames[rows] = records["frames"]
 
     def _unfilled(self, rows: np.ndarray) -> np.ndarray:
         return rows[self._pixels[rows] == 0]

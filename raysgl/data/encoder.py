@@ -13,8 +13,9 @@ import numpy as np
 from joblib import cpu_count
 from PIL import Image
 
-from raysgl.data import images, measures
+from raysgl.data import framing, images, measures
 from raysgl.data.backbones import PIXELS, Backbone
+from raysgl.data.preprocessing import PAD, SQUASH
 from raysgl.data.quick import run_quick
 from raysgl.data.records import Batch, Setback, record_type
 from raysgl.errors import describe
@@ -29,6 +30,7 @@ DOWNLOADS = 8  # at a time, for each worker
 class _Prepared:
     content: str
     pixels: int
+    frames: int
     is_plain: bool
     measures: np.ndarray
     square: np.ndarray
@@ -36,9 +38,12 @@ class _Prepared:
 
 def square_for(backbone: Backbone, image: Image.Image) -> np.ndarray:
     """What the backbone sees of a picture."""
-    if backbone.crop is None:
-        return images.squeezed(image, backbone.side, backbone.filter)
-    return images.centre_square(image, backbone.side, backbone.crop, backbone.filter)
+    if backbone.crop is None or backbone.fit == SQUASH:
+        return framing.squashed(image, backbone.size, backbone.crop or 1, backbone.filter)
+    if backbone.fit == PAD:
+        ground = tuple(round(255 * level) for level in backbone.mean)
+        return framing.padded(image, backbone.size, backbone.crop, backbone.filter, ground)
+    return framing.centre(image, backbone.size, backbone.crop, backbone.filter)
 
 
 def embed_squares(backbone: Backbone, squares: Sequence[np.ndarray], device: str = "cpu") -> np.ndarray:
@@ -52,10 +57,8 @@ def embed_squares(backbone: Backbone, squares: Sequence[np.ndarray], device: str
     return run_network(backbone, batch, device)
 
 
-def embed_files(
-    backbone: Backbone, locations: Sequence[str], known: Sequence[np.ndarray] | None = None, *, device: str = "cpu"
-) -> Batch:
-    """A worker's task. `known` has the files' vectors under decoder 1, from a cache that lacks their measures."""
+def embed_files(backbone: Backbone, locations: Sequence[str], *, device: str = "cpu") -> Batch:
+    """A worker's task."""
     # A CPU worker has one core. Beside a GPU, every core decodes ahead while the network runs.
     threads = max(0 if device == "cpu" else cpu_count(), DOWNLOADS * any(map(is_url, locations)))
     prepared = enumerate(_ahead(lambda location: _prepare(location, backbone), locations, threads))
@@ -64,12 +67,10 @@ def embed_files(
     while batch := list(itertools.islice(prepared, CPU_BATCH if device == "cpu" else GPU_BATCH)):
         setbacks |= {position: item for position, item in batch if isinstance(item, Setback)}
         ready = {position: item for position, item in batch if isinstance(item, _Prepared)}
-        vectors = {at: known[at] for at, item in ready.items() if known and (item.is_plain or backbone.decoder == 1)}
-        if squares := {position: item.square for position, item in ready.items() if position not in vectors}:
-            vectors |= dict(zip(squares, embed_squares(backbone, list(squares.values()), device), strict=True))
-        for position, item in ready.items():
-            if np.isfinite(vectors[position]).all():
-                rows.append((vectors[position], item.pixels, item.content, item.measures, item.is_plain))
+        vectors = embed_squares(backbone, [item.square for item in ready.values()], device) if ready else ()
+        for (position, item), vector in zip(ready.items(), vectors, strict=True):
+            if np.isfinite(vector).all():
+                rows.append((vector, item.pixels, item.frames, item.content, item.measures, item.is_plain))
             else:
                 setbacks[position] = Setback("its features are not finite")
     return Batch(np.array(rows, record_type(len(rows[0][0]) if rows else 0)), setbacks)
@@ -94,10 +95,11 @@ def _prepare(location: str, backbone: Backbone) -> _Prepared | Setback:
     try:
         data = images.read_file(location)
         content = hashlib.sha256(data).hexdigest()
-        image, pixels, is_plain, unscaled = images.decode(data, backbone.side, backbone.decoding)
-        if unscaled:
-            return Setback("it changed while it was read", unscaled=unscaled)
-        return _Prepared(content, pixels, is_plain, measures.measure(image), square_for(backbone, image))
+        seen = images.decode(data, backbone.side, backbone.decoding)
+        if seen.unscaled:
+            return Setback("it changed while it was read", unscaled=seen.unscaled)
+        measured, square = measures.measure(seen.image), square_for(backbone, seen.image)
+        return _Prepared(content, seen.pixels, seen.frames, seen.is_plain, measured, square)
     except images.TooLargeError as error:
         return Setback(str(error))
     except images.UnreadableError as error:

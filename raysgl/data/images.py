@@ -1,9 +1,9 @@
 """From a file's bytes to the picture that a person sees."""
 
 import errno
+import hashlib
 import io
 import struct
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,10 @@ from raysgl.data.containers.base import MAX_FILE_BYTES
 from raysgl.data.decoding import INTEGER, Decoding, Span, kind_of, to_8_bits
 from raysgl.data.profiles import in_srgb
 from raysgl.errors import describe
+from raysgl.storage import web
 from raysgl.storage.files import open_bytes
 
 MAX_PIXELS = 175_000_000  # just under Pillow's own hard limit
-BICUBIC = Image.Resampling.BICUBIC
 SIGNATURE_SIDE = 16
 SIGNATURE_SIZE = SIGNATURE_SIDE**2 + 4
 # Named, because Pillow would hand a PostScript file to Ghostscript.
@@ -52,6 +52,13 @@ class Decoded(NamedTuple):
     pixels: int  # in the file
     is_plain: bool = True  # every `Decoding` would give the same
     unscaled: Span | None = None  # of a deep image that was scaled by itself, for want of the dataset's levels
+    frames: int = 1  # of an animation or a stack. Only the first is shown
+    has_more_bands: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the file holds nothing that the picture does not show."""
+        return self.frames == 1 and not self.has_more_bands
 
 
 def read_file(location: str) -> bytes:
@@ -74,6 +81,30 @@ def read_file(location: str) -> bytes:
         raise OSError(errno.EIO, describe(error)) from error
 
 
+def content_of(location: str) -> str:
+    """A file's SHA-256, or "" if it cannot be read."""
+    try:
+        return hashlib.sha256(read_file(location)).hexdigest()
+    except (OSError, UnreadableError):
+        return ""
+
+
+def is_picture(location: str) -> bool:
+    """By its first bytes. A file that cannot be read counts as one, so that it is reported with the cause."""
+    try:
+        if containers.member_at(location) or web.is_web(location):
+            start = read_file(location)[:32]
+        else:
+            with open_bytes(location) as file:
+                start = file.read(32)
+    except TooLargeError:
+        return False
+    except OSError:
+        return True
+    Image.init()
+    return any(accepts(start) for name, (_, accepts) in Image.OPEN.items() if name in FORMATS and accepts)
+
+
 def decode(data: bytes, side: int | None, decoding: Decoding = _UNFITTED) -> Decoded:
     """A large JPEG is decoded smaller, but well above `side`."""
     if not data:
@@ -93,28 +124,47 @@ def decode(data: bytes, side: int | None, decoding: Decoding = _UNFITTED) -> Dec
 
 
 def _decoded(data: bytes, side: int | None, decoding: Decoding) -> Decoded:
-    try:
-        image = _open(data)
-    except UnidentifiedImageError:
-        if not data.startswith(deep.TIFF):
-            raise
-        return _from_values(deep.tiff_values(data, MAX_PIXELS), decoding)
+    image = open_image(data)
+    if image is None:
+        return _from_bands(deep.tiff_bands(data, MAX_PIXELS), decoding)
     pixels = image.width * image.height
     if pixels > MAX_PIXELS:
         raise Image.DecompressionBombError
+    frames = frames_of(image, data)
     is_deep_tiff = image.format == "TIFF" and len(image.getbands()) > 1 and _tiff_depth(image) > 8
-    is_deep_colour = is_deep_tiff or deep.is_deep_colour_png(data)
+    is_deep_colour = (is_deep_tiff and image.mode != "CMYK") or deep.is_deep_colour_png(data)
     # Pillow keeps the upper 8 bits, which is right only for values that fill all 16.
     if is_deep_colour and decoding.version > 1 and decoding.levels.get(INTEGER) != [0, 65535]:
-        return _from_values(deep.tiff_values(data, MAX_PIXELS) if is_deep_tiff else deep.png_values(data), decoding)
+        bands = deep.tiff_bands(data, MAX_PIXELS) if is_deep_tiff else deep.png_bands(data, _orientation(image))
+        return _from_bands(bands, decoding)._replace(frames=frames)
+    has_more_bands = image.format == "TIFF" and _tiff_samples(image) > len(image.getbands())
     if side:
         image.draft(None, (max(side * 3 // 2, 200),) * 2)  # much smaller, and its rounded size would skew the signature
     seen = as_seen(image, decoding)
-    return seen._replace(pixels=pixels, is_plain=seen.is_plain and not is_deep_colour)
+    is_plain = seen.is_plain and not is_deep_colour
+    return seen._replace(pixels=pixels, is_plain=is_plain, frames=frames, has_more_bands=has_more_bands)
 
 
-def _open(data: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(_without_long_text(data) if data.startswith(deep.PNG) else data), formats=FORMATS)
+def open_image(data: bytes) -> Image.Image | None:
+    """None for a TIFF file that Pillow cannot open, or would misread."""
+    try:
+        image = Image.open(io.BytesIO(_without_long_text(data) if data.startswith(deep.PNG) else data), formats=FORMATS)
+    except UnidentifiedImageError:
+        if data.startswith(deep.TIFF):
+            return None
+        raise
+    is_strip = image.format == "TIFF" and image.width <= deep.MOST_BANDS and deep.has_bands_over_pages(data)
+    return None if is_strip else image
+
+
+def frames_of(image: Image.Image, data: bytes) -> int:
+    """The further pictures in a JPEG, an icon or a HEIC file are other forms of the first."""
+    if image.format not in ("GIF", "PNG", "WEBP", "AVIF", "TIFF") or not getattr(image, "is_animated", False):
+        return 1
+    try:
+        return deep.tiff_frames(data) if image.format == "TIFF" else image.n_frames  # type: ignore[attr-defined]
+    except Exception:  # a later frame is damaged, and each decoder raises its own kinds
+        return 2
 
 
 def _without_long_text(png: bytes) -> bytes:
@@ -133,9 +183,19 @@ def _tiff_depth(image: Image.Image) -> int:
     return int(np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 8)))
 
 
-def _from_values(values: np.ndarray | None, decoding: Decoding) -> Decoded:
-    if values is None:
+def _tiff_samples(image: Image.Image) -> int:
+    return int(image.getexif().get(ExifTags.Base.SamplesPerPixel, 1))
+
+
+def _from_bands(bands: deep.Bands | None, decoding: Decoding) -> Decoded:
+    if bands is None:
         raise Image.DecompressionBombError
+    seen = _from_values(bands.values, decoding)
+    image = seen.image.transpose(_TURNS[bands.orientation]) if bands.orientation in _TURNS else seen.image
+    return seen._replace(image=image, frames=bands.frames, has_more_bands=bands.has_more)
+
+
+def _from_values(values: np.ndarray, decoding: Decoding) -> Decoded:
     span = None
     if values.dtype != np.uint8:
         span = None if kind_of(values) in decoding.levels else Span.of(values)
@@ -147,7 +207,7 @@ def _from_values(values: np.ndarray | None, decoding: Decoding) -> Decoded:
 
 def as_seen(image: Image.Image, decoding: Decoding = _UNFITTED) -> Decoded:
     """Behind whatever is transparent lies white, or black if the picture is white itself."""
-    image = _upright(image)
+    image = upright(image)
     if image.mode.startswith(("I", "F")):  # convert() would clip these to white
         return _from_deep_grey(image, decoding)
     corrected = in_srgb(image)
@@ -169,14 +229,18 @@ def _is_white_on_nothing(image: Image.Image) -> bool:
     return 0 < sum(counts) < 0.98 * image.width * image.height and sum(counts[:_NEARLY_WHITE]) <= 0.02 * sum(counts)
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def upright(image: Image.Image) -> Image.Image:
     """`ImageOps.exif_transpose` also writes the EXIF block again, and fails on a mistyped tag in a good picture."""
     image.load()
-    try:
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError, struct.error):  # a damaged EXIF block
-        return image
+    orientation = _orientation(image)
     return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, struct.error):  # a damaged EXIF block
+        return 1
 
 
 def _from_deep_grey(image: Image.Image, decoding: Decoding) -> Decoded:
@@ -191,21 +255,6 @@ def _from_deep_grey(image: Image.Image, decoding: Decoding) -> Decoded:
     return seen
 
 
-def squeezed(image: Image.Image, side: int, filter: int = BICUBIC) -> np.ndarray:
-    return np.asarray(image.resize((side, side), filter, reducing_gap=3))
-
-
-def centre_square(image: Image.Image, side: int, crop: float = 1.0, filter: int = BICUBIC) -> np.ndarray:
-    """The centre, with `crop` of the shorter side. Only the centre is resized, so a panorama is cheap."""
-    box = []
-    for length in image.size:
-        resized = round(side / crop) * length // min(image.size)
-        start = round((resized - side) / 2)
-        box.append((start * length / resized, (start + side) * length / resized))
-    (left, right), (top, bottom) = box
-    return np.asarray(image.resize((side, side), filter, (left, top, right, bottom), reducing_gap=3))
-
-
 def signature(image: Image.Image) -> np.ndarray:
     """What a resized or recompressed copy keeps: a tiny grey picture, the mean colour, and the shape."""
     tiny = image.resize((SIGNATURE_SIDE, SIGNATURE_SIDE), Image.Resampling.BICUBIC, reducing_gap=8)
@@ -213,12 +262,3 @@ def signature(image: Image.Image) -> np.ndarray:
     shape = np.clip(128 + 40 * np.log(image.width / image.height), 0, 255)
     colour = np.asarray(tiny).mean(axis=(0, 1))
     return np.concatenate([np.asarray(tiny.convert("L")).ravel(), colour, [shape]]).round().astype(np.uint8)
-
-
-def as_loadable(data: bytes, formats: Collection[str], decoding: Decoding) -> bytes | None:
-    """The picture as a PNG file; or None if it is in one of `formats` already. A TIFF file keeps all its bands."""
-    if data.startswith(deep.TIFF) or _open(data).format in (*formats, "MPO"):  # that is a JPEG with further frames
-        return None
-    file = io.BytesIO()
-    decode(data, None, decoding).image.save(file, "PNG")
-    return file.getvalue()

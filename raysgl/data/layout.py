@@ -6,15 +6,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from raysgl.data.dataset import category_name
+from raysgl.data.sidecars import IMAGE_FOLDERS, Folder
 from raysgl.data.splits import are_alike, find_splits, plain_split, split_in
 
-Folder = tuple[str, ...]
-
-IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "photos", "pictures", "rgb"}
+UNLABELLED = "_unlabeled"  # FiftyOne's folder for the images that have no label
 NO_CATEGORY = IMAGE_FOLDERS | {"data", "dataset", "files", "all", "unknown", "unlabeled", "unlabelled"}
-_MASKS = re.compile(r"(.*[ _-])?(masks?|annotations?|labels?|segmentation.*|seg|ground.?truths?|gt|trimaps?)")
 _PARTS = re.compile(r"(part|batch|fold|chunk|shard)[ _-]?\d+")
-MASK = "a mask"
 OUTSIDE = "beside the train and test folders, and in neither"
 
 
@@ -57,7 +54,7 @@ class Layout:
         self.places: dict[Folder, Place] = {}
         self.doubts: list[str] = []  # other likely readings, each with the option that chooses it
         self.pattern = ""  # such as photos/<split>/<category>/
-        root = self._without_masks(_tree(counts))
+        root = _tree(counts)
         top = _top(root)
         if splits := top.splits():
             self._read_splits(top, splits)
@@ -75,15 +72,6 @@ class Layout:
     def _put(self, node: _Node, place: Place) -> None:
         self.places |= {below.folder: place for below in node.below()}
 
-    def _without_masks(self, root: _Node) -> _Node:
-        counts = {node.folder: node.own for node in root.below()}
-        for node in root.below():
-            if IMAGE_FOLDERS & {name.lower() for name in node.children}:
-                for name, child in node.children.items():
-                    if _MASKS.fullmatch(name.lower()):
-                        self._put(child, Place(problem=MASK))
-        return _tree({folder: count for folder, count in counts.items() if count and folder not in self.places})
-
     def _read_splits(self, top: _Node, splits: dict[str, str]) -> None:
         inner = {name: _unwrapped(child) for name, child in top.children.items() if name in splits}
         has_categories = any(len(node.children) > 1 for node in inner.values())
@@ -97,7 +85,7 @@ class Layout:
         is_in_parts = len(parts) > 1 and all(_PARTS.fullmatch(part.name.lower()) and part.children for part in parts)
         for parent in parts if is_in_parts else [node]:
             for name, child in parent.children.items():
-                self._put(child, Place(split, category_name(name)))
+                self._put(child, Place(split, "" if name == UNLABELLED else category_name(name)))
         levels = [*node.folder, *["*"] * is_in_parts, *["<category>"] * bool(parts)]
         if top:
             levels[len(top.folder) : len(node.folder)] = ["<split>"] * (len(node.folder) - len(top.folder))

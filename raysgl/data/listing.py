@@ -2,7 +2,9 @@
 
 import os
 import posixpath
+import re
 import stat
+import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,38 +16,21 @@ from raysgl.storage import web
 from raysgl.storage.files import filesystem, is_url, reaching
 from raysgl.storage.run import MARKER, QUARANTINE_TAG
 
-# Left by systems and tools. These, and names that start with a dot, are passed over without a word.
+# Left by systems and tools. These, and names that start with a dot, are only counted.
 LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "mlruns", "mlartifacts"}
 # A folder that holds one of these is not data: a run, a quarantine folder, or a cache.
 TAGS = (MARKER, QUARANTINE_TAG, "CACHEDIR.TAG")
-IMAGE_SUFFIXES: tuple[str, ...] = (
-    ".jpg",
-    ".jpeg",
-    ".jpe",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".gif",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".avif",
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif"),
+    *(".heic", ".heif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".ico"),
 )
-IMAGE_SUFFIXES += (".heic", ".heif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".ico")
-SIDECAR_SUFFIXES = (".txt", ".json", ".xml", ".xmp", ".yaml", ".yml", ".caption", ".cls", ".aae")
-NOT_IMAGES: tuple[str, ...] = (
-    *SIDECAR_SUFFIXES,
+# A file with any other suffix, or with none, is known by its first bytes.
+NOT_IMAGES = (
+    *(".txt", ".json", ".xml", ".xmp", ".yaml", ".yml", ".caption", ".cls", ".aae", ".csv", ".tsv", ".jsonl", ".md"),
+    *(".npz", ".npy", ".log", ".py", ".ipynb", ".mp4", ".mat", ".cache", ".xlsx", ".pdf", ".gz", ".arrow"),
     *containers.KINDS,
-    ".csv",
-    ".tsv",
-    ".jsonl",
-    ".md",
-    ".npz",
-    ".log",
-    ".py",
-    ".ipynb",
 )
-NOT_IMAGES += (".mp4", ".mat", ".npy", ".cache", ".xlsx", ".pdf")
+HIDDEN = "hidden"  # the problem of litter, and of a folder that is not data
 REQUESTS = 32  # at a time
 
 
@@ -139,7 +124,9 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[Entry]:
         yield Entry(prefix, problem=str(error.strerror))
         return
     if any(tag in is_plain_file for tag in TAGS):
+        yield Entry(prefix, problem=HIDDEN)
         return
+    yield from (Entry(prefix + name, problem=HIDDEN) for name in sorted(filter(is_litter, is_plain_file)))
     names = sorted(name for name in is_plain_file if not is_litter(name))
     if prefix and not names:
         yield Entry(prefix, problem="an empty folder")
@@ -154,12 +141,19 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[Entry]:
 def _list_remote(root: str) -> Iterator[Entry]:
     fs, inner = filesystem(root)
     found = {path.removeprefix(inner).lstrip("/"): info for path, info in fs.find(inner, detail=True).items()}
+    if web.is_web(root):  # a listing page also links to itself, sorted in other ways
+        found = {_unescaped(path): info for path, info in found.items() if "?" not in path}
     tagged = tuple(path.removesuffix(tag) for path in found for tag in TAGS if posixpath.basename(path) == tag)
     for path, info in found.items():
-        is_file = path and not path.endswith("/")
-        is_data = not path.startswith(tagged) and not any(map(is_litter, path.split("/")))
-        if is_file and is_data:
+        if path.startswith(tagged) or any(map(is_litter, path.split("/"))):
+            yield Entry(path, problem=HIDDEN)
+        elif path and not path.endswith("/"):
             yield _remote_entry(path, info)
+
+
+def _unescaped(path: str) -> str:
+    """The escapes of %, # and ? stay, so that the path still leads to its file."""
+    return urllib.parse.unquote(re.sub(r"%(?=25|23|3[Ff])", "%25", path))
 
 
 def _remote_entry(path: str, info: Mapping[str, Any]) -> Entry:

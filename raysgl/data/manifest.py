@@ -1,29 +1,34 @@
 """DATA as a table of images and their categories."""
 
+import contextlib
 import ntpath
 import os
 import posixpath
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from raysgl.data.dataset import COLUMNS, Dataset, category_name, hide_secrets, join
+from raysgl.data.containers import name_of
+from raysgl.data.dataset import COLUMNS, Account, BrokenImage, Dataset, category_name, hide_secrets, join, shown_paths
 from raysgl.data.ids import ImageIndex
-from raysgl.data.listing import Entry, describe_file, describe_files, list_files
+from raysgl.data.listing import IMAGE_SUFFIXES, Entry, describe_file, describe_files, is_litter, list_files
 from raysgl.data.reading import Reading
+from raysgl.data.sidecars import Sidecars, attach
 from raysgl.data.splits import plain_split, split_in
 from raysgl.data.tables import SEVERAL, Table, find_meaning, list_columns, open_table
-from raysgl.errors import RaysglError, redact
+from raysgl.errors import RaysglError
 from raysgl.storage import web
 from raysgl.storage.files import absolute, filesystem, is_url
 from raysgl.storage.user_csv import UserRow
+from raysgl.urls import without_query
 
 IN_SEVERAL = "in several categories"
 
 
 def read_manifest(location: str, reading: Reading) -> Dataset:
-    return read_table(open_table(location, reading.columns), *posixpath.split(location), reading)
+    root = posixpath.dirname(without_query(location))
+    return read_table(open_table(location, reading.columns), root, name_of(location), reading)
 
 
 def read_table(table: Table, root: str, name: str, reading: Reading) -> Dataset:
@@ -36,29 +41,63 @@ def read_table(table: Table, root: str, name: str, reading: Reading) -> Dataset:
         )
     root = _images_folder(reading.images) if reading.images else root
     is_labelled = meaning.has_labels and reading.category_depth != 0
-    lone_category = category_name(posixpath.splitext(redact(name))[0]) if reading.need_categories else ""
-    rows, skipped, seen, excluded = [], [], set(), 0
-    for row, entry in _found(list(meaning.rows(table)), table.name, root):
+    lone_category = category_name(posixpath.splitext(name)[0]) if reading.need_categories else ""
+    found = list(_found(list(meaning.rows(table)), table.name, root))
+    shown = shown_paths(entry.path for _, entry in found)  # dead links too, so that none shifts another's number
+    rows, cells, skipped, broken, seen = [], [], [], [], set()
+    account = Account(f"a table with {meaning}", columns=meaning.further(table))
+    for row, entry in found:
+        path = shown.get(entry.path, entry.path)
         category = _category(row, entry.path) if is_labelled else lone_category
         split = split_of(row, table.name)
         # One file under two categories or splits is two rows: that is a finding, and `clean` reports it.
         identity = (posixpath.normpath(join(root, entry.path)), category, split)
         if reading.excludes(entry.path):
-            excluded += 1
-        elif problem := entry.problem or "listed twice" * (identity in seen) or IN_SEVERAL * (category == SEVERAL):
-            skipped.append((redact(entry.path), problem))
+            account.excluded += 1
+        elif entry.problem:
+            skipped.append((path, entry.problem))
+            broken.append(BrokenImage(path, category, split, "", entry.problem))
+        elif identity in seen or category == SEVERAL:
+            skipped.append((path, IN_SEVERAL if category == SEVERAL else "listed twice"))
         else:
             seen.add(identity)
             rows.append((entry.path, category, split, entry.size, entry.stamp))
+            if reading.keep_cells:
+                cells.append(meaning.cells(row))
     if skipped and not rows and not is_url(skipped[0][0]):
         raise RaysglError(
             f"{table.name} names no image that can be used (the first, {': '.join(skipped[0])}). "
             f"{list_columns(table)} Give the images' folder with --images, or their column with --path-column."
         )
     frame = pd.DataFrame(rows, columns=COLUMNS)
-    dataset = Dataset(frame, name, root=root, unfiled=not is_labelled, skipped=skipped, locations=hide_secrets(frame))
-    dataset.account.form, dataset.account.excluded = f"a table with {meaning}", excluded
-    return dataset
+    if reading.keep_cells:
+        frame["cells"] = cells
+    return Dataset(
+        frame,
+        name,
+        root=root,
+        unfiled=not is_labelled,
+        account=account,
+        sidecars=sidecars_beside(root, frame["path"].tolist()),
+        skipped=skipped,
+        broken=broken,
+        locations=hide_secrets(frame, shown),
+    )
+
+
+def sidecars_beside(root: str, paths: Sequence[str]) -> Sidecars:
+    """Of the pictures that a table names, where they lie on this machine. What it does not name is no picture."""
+    named = set(paths)
+    files = []
+    for directory in {posixpath.dirname(path) for path in named}:
+        if not is_url(folder := join(root, directory)):
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                files += [posixpath.join(directory, entry.name) for entry in entries if entry.is_file()]
+    files = sorted(path for path in files if path not in named and not is_litter(posixpath.basename(path)))
+    images = [path for path in files if path.lower().endswith(IMAGE_SUFFIXES)]
+    others = [path for path in files if not path.lower().endswith(IMAGE_SUFFIXES)]
+    found = attach([*named, *images], others).sidecars if files else {}
+    return {path: [one for one in own if one.path not in named] for path, own in found.items() if path in named}
 
 
 def split_of(row: UserRow, table: str) -> str:

@@ -9,9 +9,10 @@ from typing import Any
 
 import filelock
 
-from raysgl.data.dataset import TEST, TRAIN, Dataset
+from raysgl.data.dataset import Dataset
 from raysgl.data.folders import read_folder
 from raysgl.data.reading import Reading
+from raysgl.data.splits import TEST, TRAIN
 from raysgl.data.vectors import from_arrays
 from raysgl.storage.files import absolute, reaching
 

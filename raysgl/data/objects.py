@@ -8,7 +8,8 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,8 +27,9 @@ from raysgl.data.splits import split_in
 from raysgl.data.tables import FrameTable
 from raysgl.errors import RaysglError, unknown
 from raysgl.storage.files import absolute, reaching
+from raysgl.storage.tables import cell_text
 
-_SCHEMA = pa.schema({"image": pa.binary(), "label": pa.string(), "split": pa.string()})
+PYTHON_DATASET = "a Python dataset"
 _ROWS_IN_A_GROUP = 100
 
 
@@ -39,10 +41,8 @@ class Images:
     category: Any = None
 
 
-class _Sample(NamedTuple):
-    image: bytes
-    label: str
-    split: str
+# A row of the shard that stands for a Python dataset: `image`, `label` and `split`, and any further columns.
+_Sample = dict[str, bytes | str]
 
 
 def holds_images(data: Any) -> bool:
@@ -81,7 +81,9 @@ def _read_torch(data: Any, reading: Reading) -> Dataset:
     plain = copy.copy(data)
     plain.transform = plain.target_transform = plain.transforms = None
     pairs = (plain[int(at)] for at in positions)
-    samples = (_Sample(_as_file(picture), _name_of(label, names), "") for picture, label in pairs)
+    samples: Iterator[_Sample] = (
+        {"image": _as_file(picture), "label": _name_of(label, names), "split": ""} for picture, label in pairs
+    )
     return _spooled(samples, type(data).__name__, reading)
 
 
@@ -100,9 +102,20 @@ def _hugging_face_samples(data: Any, reading: Reading) -> Iterator[_Sample]:
         for column, known in ((picture, pictures), (label, features)):
             if column and column not in known:
                 raise unknown("column", column, known)
-        names = getattr(features.get(label), "names", [])
-        for row in part.with_format(None).cast_column(picture, ImageFeature(decode=False)):
-            yield _Sample(_bytes_of(row[picture]), _name_of(row.get(label), names), split_in(str(split)))
+        names = {key: getattr(feature, "names", []) for key, feature in features.items()}
+        others = [key for key in features if key not in (picture, label)]
+        for key in pictures:
+            part = part.cast_column(key, ImageFeature(decode=False))
+        for row in part.with_format(None):
+            sample: _Sample = {
+                "image": _bytes_of(row[picture]),
+                "label": _name_of(row[label], names[label]) if label else "",
+                "split": split_in(str(split)),
+            }
+            for key in others:
+                heading = f"original_{key}" if key in sample else key
+                sample[heading] = _bytes_of(row[key]) if key in pictures else _name_of(row[key], names[key])
+            yield sample
 
 
 def _spooled(samples: Iterator[_Sample], name: str, reading: Reading) -> Dataset:
@@ -112,11 +125,10 @@ def _spooled(samples: Iterator[_Sample], name: str, reading: Reading) -> Dataset
     with reaching(f"write the dataset to {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            with pq.ParquetWriter(partial, _SCHEMA, compression="none") as writer:
-                while group := list(itertools.islice(samples, _ROWS_IN_A_GROUP)):
-                    writer.write_table(pa.Table.from_pylist([sample._asdict() for sample in group], _SCHEMA))
-                    for sample in group:
-                        total.update(sample.image + f"\0{sample.label}\0{sample.split}\0".encode())
+            for group in _written(samples, partial):
+                for sample in group:
+                    for value in sample.values():
+                        total.update((value if isinstance(value, bytes) else value.encode()) + b"\0")
             shard = folder / f"images-{total.hexdigest()[:20]}.parquet"
             if not shard.exists():
                 partial.replace(shard)
@@ -125,8 +137,19 @@ def _spooled(samples: Iterator[_Sample], name: str, reading: Reading) -> Dataset
     dataset = read_container(absolute(str(shard)), replace(reading, path_column=None, category_column=None))
     if dataset.unfiled:
         dataset.table["category"] = name
-    dataset.account.form = "a Python dataset"
+    dataset.account.form = PYTHON_DATASET
     return replace(dataset, name=name)
+
+
+def _written(samples: Iterator[_Sample], path: Path) -> Iterator[list[_Sample]]:
+    """Write the samples, and give them a group at a time. The first decides the columns."""
+    first: _Sample = next(samples, None) or {"image": b""}
+    schema = pa.schema({key: pa.binary() if isinstance(value, bytes) else pa.string() for key, value in first.items()})
+    samples = itertools.chain([first], samples)
+    with pq.ParquetWriter(path, schema, compression="none") as writer:
+        while group := list(itertools.islice(samples, _ROWS_IN_A_GROUP)):
+            writer.write_table(pa.Table.from_pylist(group, schema))
+            yield group
 
 
 def _bytes_of(image: Mapping[str, Any] | None) -> bytes:
@@ -145,10 +168,10 @@ def _as_file(picture: Any) -> bytes:
 
 
 def _name_of(label: Any, names: list[str]) -> str:
-    label = label.item() if hasattr(label, "item") else label
+    label = label.tolist() if hasattr(label, "tolist") else label
     if names and isinstance(label, int):
         return names[label] if 0 <= label < len(names) else ""
-    return "" if label is None else str(label)
+    return cell_text(label)
 
 
 def _is_location(value: Any) -> bool:

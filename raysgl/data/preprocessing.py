@@ -16,6 +16,7 @@ PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 # These see the whole shorter side, without the margin that their evaluation cuts. Our figures are for that.
 UNCROPPED = ("dinov2", "resnet18", "resnet50", "vgg16")
 DINOV2_SIDE = 224  # its configuration says 518, which is seven times the work
+SQUASH, PAD = "squash", "pad"  # how a picture of another shape is made to fit, if not by cutting its longer side
 _TEST_SIDE = 1024
 
 Processor = Callable[[np.ndarray], np.ndarray]
@@ -31,6 +32,8 @@ class Preprocessing:
     crop: float | None = 1.0
     filter: int = Image.Resampling.BICUBIC.value
     blue_first: bool = False
+    fit: str = ""
+    height: int = 0
 
 
 def needs_processor(config: Mapping[str, Any], folder: Path) -> bool:
@@ -61,8 +64,11 @@ def _of_timm(config: Mapping[str, Any]) -> Preprocessing:
     from timm.data import resolve_data_config
 
     wanted = resolve_data_config(pretrained_cfg=settings)
-    crop = None if wanted["crop_mode"] == "squash" else side / int(side / min(wanted["crop_pct"], 1))
-    return Preprocessing(side, mean, std, crop, Image.Resampling[wanted["interpolation"].upper()].value)
+    crop = side / int(side / min(wanted["crop_pct"], 1))
+    fit = {"squash": SQUASH, "border": PAD}.get(wanted["crop_mode"], "")
+    filter = Image.Resampling[wanted["interpolation"].upper()].value
+    height = wanted["input_size"][-2]
+    return Preprocessing(side, mean, std, crop, filter, fit=fit, height=0 if height == side else height)
 
 
 def _of_dinov2(file: Path) -> Preprocessing:
@@ -97,8 +103,17 @@ def _measured(folder: Path) -> Preprocessing:
         line = seen[len(seen) // 3] * std[0] + mean[0]
         return float(np.polyfit(np.linspace(0, 1, len(line)), line, 1)[0]) * len(line) / (len(line) - 1)
 
-    is_whole = share_kept(3 * _TEST_SIDE // 2) > 0.8
-    crop = None if is_whole else side / round(side / min(share_kept(_TEST_SIDE), 1))
+    kept = share_kept(_TEST_SIDE)
+    is_squashed = share_kept(3 * _TEST_SIDE // 2) > 0.85 * kept
+    crop = side / round(side / min(kept, 1))
     filter = int(getattr(processor, "resample", None) or Image.Resampling.BICUBIC)
     blue_first = bool((red - black).argmax() == 2)
-    return Preprocessing(side, (mean.round(5) + 0).tolist(), std.round(5).tolist(), crop, filter, blue_first)
+    return Preprocessing(
+        side,
+        (mean.round(5) + 0).tolist(),
+        std.round(5).tolist(),
+        crop,
+        filter,
+        blue_first,
+        SQUASH if is_squashed else "",
+    )

@@ -23,6 +23,7 @@ class Reading:
     images: str | None = None
     cache_dir: str | None = None
     need_categories: bool = True
+    keep_cells: bool = False  # the values of a table's further columns, which only an export needs
     moved: Mapping[str, str] = field(default_factory=dict)  # where the files that quarantine moved are now
 
     @classmethod
@@ -35,7 +36,7 @@ class Reading:
 
     @property
     def columns(self) -> Columns:
-        return Columns(self.path_column, self.category_column)
+        return Columns(self.path_column, self.category_column, self.keep_cells)
 
     def excludes(self, path: str) -> bool:
         return bool(self.exclude and self._excluded.match(path))

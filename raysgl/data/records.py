@@ -14,6 +14,7 @@ def record_type(width: int) -> np.dtype:
         [
             ("vector", "<f4", (width,)),
             ("pixels", "<i8"),
+            ("frames", "<i4"),
             ("content", "S64"),
             ("measures", "u1", (measures.SIZE,)),
             ("is_plain", "?"),

@@ -17,6 +17,7 @@ from raysgl.data.vectors import from_arrays, read_feature_file
 from raysgl.errors import RaysglError
 from raysgl.storage import web
 from raysgl.storage.files import absolute, filesystem, reaching
+from raysgl.urls import without_query
 
 # A location or a name, a Python object with images, or arrays under the keys of a feature file.
 Source = str | Images | Mapping[str, Any]
@@ -59,7 +60,7 @@ def _read(source: str, reading: Reading) -> Dataset:
 
 
 def _reader_of(location: str) -> Reader | None:
-    name = (location.partition("?")[0] if web.is_web(location) else location).lower()
+    name = without_query(location).lower()
     by_suffix = next((reader for suffix, reader in READERS.items() if name.endswith(suffix)), None)
     if containers.member_at(location):
         return read_container

@@ -3,8 +3,12 @@
 import re
 from collections.abc import Collection, Mapping
 
-from raysgl.data.dataset import SPLITS, TEST, TRAIN, VAL
-
+TRAIN, VAL, TEST = "train", "val", "test"
+SPLITS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), VAL),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
 _WORDS = SPLITS | {"dev": VAL, "eval": VAL, "evaluation": VAL, "holdout": TEST}
 _FILLERS = ("set", "sets", "data", "dataset", "images", "image", "imgs", "img", "split", "files", "folder", "dir")
 _GLUED = re.compile(f"({'|'.join(_WORDS)})({'|'.join(_FILLERS)})")

@@ -2,16 +2,30 @@
 
 import itertools
 import json
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from raysgl.data.containers.base import Columns
+from raysgl.data.containers.parquets import with_class_names
 from raysgl.data.listing import IMAGE_SUFFIXES
 from raysgl.errors import RaysglError
-from raysgl.storage.user_csv import HEADER_LINES, UserRow, plain_heading, possible_headers, read_user_rows, user_lines
+from raysgl.storage.files import reaching
+from raysgl.storage.tables import cell_text
+from raysgl.storage.user_csv import (
+    HEADER_LINES,
+    UserRow,
+    open_user_file,
+    plain_heading,
+    possible_headers,
+    read_user_rows,
+    user_lines,
+)
+from raysgl.urls import without_query
 
 # Headings, best first.
 PATHS = ("path", "filepath", "imagepath", "file", "filename", "image")
@@ -28,7 +42,7 @@ class Table(Protocol):
     headings: list[str]
 
     def rows(self, columns: Mapping[str, str]) -> Iterator[UserRow]:
-        """`columns` has the heading for each key that the rows are to have."""
+        """`columns` has the heading for each key that the rows are to have. The other cells are in `others`."""
 
 
 class CsvTable:
@@ -60,17 +74,24 @@ class FrameTable:
             raise RaysglError(f"{name} has two columns of one name. Keep one.")
 
     def rows(self, columns: Mapping[str, str]) -> Iterator[UserRow]:
-        values = self._frame[list(columns.values())].itertuples(index=False)
-        for line, row in enumerate(values, 1):
-            cells = dict(zip(columns, map(_text, row), strict=True))
-            yield UserRow(line, cells, cells)
+        for line, values in enumerate(self._frame.itertuples(index=False, name=None), 1):
+            by_heading = dict(zip(self.headings, values, strict=True))
+            verbatim = {key: _text(by_heading[heading]) for key, heading in columns.items()}
+            cells = {key: text if key == "path" else text.strip() for key, text in verbatim.items()}
+            others = {name: cell_text(value) for name, value in by_heading.items() if name not in columns.values()}
+            yield UserRow(line, cells, verbatim, others)
 
 
 def open_table(location: str, named: Columns) -> Table:
-    if not location.partition("?")[0].lower().endswith(".jsonl"):
+    suffix = posixpath.splitext(without_query(location))[1].lower()
+    if suffix == ".parquet":
+        with reaching(f"read {location}"), open_user_file(location) as file:
+            records = with_class_names(pq.read_table(file)).to_pylist()
+    elif suffix == ".jsonl":
+        with user_lines(location) as lines:
+            records = [_record(line, number, location) for number, line in enumerate(lines, 1) if line.strip()]
+    else:
         return CsvTable(location, named)
-    with user_lines(location) as lines:
-        records = [_record(line, number, location) for number, line in enumerate(lines, 1) if line.strip()]
     return FrameTable(pd.DataFrame(records, dtype=object), location)
 
 
@@ -87,6 +108,15 @@ class Meaning:
     @property
     def has_labels(self) -> bool:
         return bool(self.category or self.one_hot)
+
+    def cells(self, row: UserRow) -> dict[str, str]:
+        """By heading, all that a row says besides its path, since folders may overrule its label."""
+        named = {self.category: row.cells.get("category", ""), self.split: row.cells.get(SPLIT, "")}
+        return row.others | {heading: text for heading, text in named.items() if heading}
+
+    def further(self, table: Table) -> list[str]:
+        """The headings of the columns that say none of these things."""
+        return [name for name in table.headings if name not in (self.path, self.category, self.split, *self.one_hot)]
 
     def __str__(self) -> str:
         labels = f"`{self.category}`" if self.category else "the 0/1 columns"
@@ -181,6 +211,6 @@ def _record(line: str, number: int, location: str) -> dict[str, Any]:
 def _text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return SEVERAL if len(value) > 1 else "".join(map(_text, value))
-    if pd.api.types.is_scalar(value) and pd.isna(value):
-        return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if isinstance(value, dict) and "path" in value:  # Hugging Face's image
+        return _text(value["path"])
+    return cell_text(value)

@@ -14,17 +14,19 @@ from numpy.lib import format as npy
 
 from raysgl.data import measures
 from raysgl.data.backbones import Backbone
-from raysgl.data.dataset import SPLITS, Dataset, allocate, category_name, hide_secrets
+from raysgl.data.dataset import Dataset, allocate, category_name, hide_secrets
 from raysgl.data.images import SIGNATURE_SIZE
-from raysgl.errors import RaysglError, check_format, redact
+from raysgl.data.splits import SPLITS
+from raysgl.errors import RaysglError, check_format
 from raysgl.numerics import EMBEDDING_WIDTH
 from raysgl.storage.files import open_bytes, reaching
+from raysgl.urls import shown_url, without_query
 
 FORMAT = 1
 MAX_UNPACKED_BYTES = 64 * 2**30
 MAX_PACKING = 200  # past 256 MiB; real features pack by a few times at most
 MAX_WIDTH = 65_536
-_MEMBERS = ("category", "split", "path", "content", "pixels", "signature", "measures", "raysgl")
+_MEMBERS = ("category", "split", "path", "content", "pixels", "frames", "signature", "measures", "raysgl")
 
 
 def read_feature_file(location: str) -> Dataset:
@@ -49,7 +51,7 @@ def read_feature_file(location: str) -> Dataset:
         about: Any = json.loads(arrays.pop("raysgl").item()) if "raysgl" in arrays else {"format": FORMAT}
         check_format(location, about.get("format"), FORMAT)
         backbone = Backbone.from_json(about.get("backbone"))
-    folder, name = posixpath.split(location)
+    folder, name = posixpath.split(without_query(location))
     dataset = from_arrays(arrays, name)
     dataset.backbone = backbone
     dataset.root = about.get("root", folder) if "path" in arrays else None
@@ -105,6 +107,8 @@ def from_arrays(arrays: Mapping[str, Any], name: str) -> Dataset:
             blank.append(~chunk.any(axis=1))
     dataset.locations = hide_secrets(table)
     table["content"] = _texts(arrays["content"], "content", count, name) if "content" in arrays else contents
+    if np.shape(arrays.get("frames", ())) == (count,):
+        table["frames"] = arrays["frames"]
     if "pixels" in arrays and np.shape(arrays.get("signature", ())) == (count, SIGNATURE_SIZE):
         table["pixels"], dataset.signatures = arrays["pixels"], arrays["signature"]
         if np.shape(arrays.get("measures", ())) == (count, measures.SIZE - SIGNATURE_SIZE):
@@ -138,13 +142,15 @@ def write_feature_file(dataset: Dataset, file: IO[bytes]) -> None:
     about = {
         "format": FORMAT,
         "backbone": dataset.backbone and dataset.backbone.record(),
-        "root": dataset.root and redact(dataset.root),
+        "root": dataset.root and shown_url(dataset.root),
     }
     columns = ["path", "category", "content"]
     if (table["split"] != "").any():
         columns.append("split")
     arrays = {key: np.array(table[key].tolist(), dtype=str) for key in columns}
     arrays["raysgl"] = np.array(json.dumps(about))
+    if "frames" in table:
+        arrays["frames"] = table["frames"].to_numpy()
     if dataset.signatures is not None:
         signature, rest = np.hsplit(dataset.signatures[table.index], [SIGNATURE_SIZE])
         arrays |= {"pixels": table["pixels"].to_numpy(), "signature": signature} | (

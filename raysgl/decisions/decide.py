@@ -17,6 +17,7 @@ from raysgl.decisions.policy import Policy
 from raysgl.decisions.survivors import Disk, by_preference
 
 FITS_NONE = "fits no category"
+FIRST_FRAME_ONLY = "not flagged: only its first frame was seen"
 REASONS = {Choice.KEEP: "kept by you", Choice.REJECT: "rejected by you", Choice.REFILE: "refiled by you"}
 
 
@@ -76,7 +77,10 @@ class _Decider:
         ranked = self.graded.sort_values("score", kind="stable")
         likeliest = ranked.drop_duplicates("image", keep="last")
         self.probability[likeliest["image"]] = likeliest["score"]
-        self.flagged = self._over_threshold()
+        is_over = self._over_threshold()
+        has_frames = self.images["frames"].to_numpy() > 1
+        self.flagged = is_over & ~has_frames
+        self.reason[is_over & has_frames] = FIRST_FRAME_ONLY
         causes = likeliest[self.flagged[likeliest["image"]]]
         self.raised = pd.concat([causes, self.raised], ignore_index=True)
 

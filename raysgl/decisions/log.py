@@ -1,8 +1,8 @@
 """RUN/decisions.csv, and other files of its form."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 import pandas as pd
@@ -31,6 +31,10 @@ class Decision:
     choice: Choice
     to: str = ""
     content: str = ""
+    notes: Mapping[str, str] = field(default_factory=dict, compare=False)  # the user's own columns, by heading
+
+    def __str__(self) -> str:
+        return f"{self.choice} to {self.to}" if self.to else self.choice.value
 
     @property
     def subject(self) -> tuple[str, str, str]:
@@ -44,8 +48,8 @@ def read_decisions(location: str) -> list[Decision]:
         earlier = decisions.get(decision.subject)
         if earlier and earlier.choice and decision.choice and earlier != decision:
             raise RaysglError(f"{location} line {row.line} contradicts an earlier line about the same image. Keep one.")
-        if earlier is None or decision.choice:
-            decisions[decision.subject] = decision
+        kept = decision if earlier is None or decision.choice else earlier
+        decisions[decision.subject] = replace(kept, notes={**(earlier.notes if earlier else {}), **decision.notes})
     return list(decisions.values())
 
 
@@ -61,7 +65,7 @@ def _parse(row: UserRow, place: str) -> Decision:
     if choice is Choice.REFILE and not cells["to"]:
         raise RaysglError(f"{place} refiles an image, but does not say where. Put the category under `to`.")
     to = category_name(cells["to"]) if choice is Choice.REFILE else ""
-    return Decision(cells["path"], category_name(cells["category"]), choice, to, content)
+    return Decision(cells["path"], category_name(cells["category"]), choice, to, content, row.others)
 
 
 def read_log(run: RunFolder) -> list[Decision]:
@@ -70,4 +74,5 @@ def read_log(run: RunFolder) -> list[Decision]:
 
 def write_log(run: RunFolder, decisions: Sequence[Decision]) -> None:
     rows = [(item.path, item.category, item.choice.value, item.to, item.content) for item in decisions]
-    run.write_table(DECISIONS, pd.DataFrame(rows, columns=list(COLUMNS), dtype=str))
+    notes = pd.DataFrame([dict(item.notes) for item in decisions], index=range(len(rows)), dtype=str)
+    run.write_table(DECISIONS, pd.DataFrame(rows, columns=list(COLUMNS), dtype=str).join(notes))

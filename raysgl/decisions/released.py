@@ -26,6 +26,7 @@ def evidence_of_format_1(run: RunFolder, summary: Mapping[str, Any]) -> Evidence
     findings.append(Findings(COPY, copies, other=originals))
     images = scores[["path", "category", "split", "content", "score"]].assign(
         size=0,
+        frames=1,
         pixels=(scores["duplicate_of"] == "").astype(int),  # all that is known: the original was the largest
         best="",
         unjudged=scores["reason"].where(scores["reason"].str.startswith("not judged"), ""),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from raysgl.data.dataset import TEST, VAL
+from raysgl.data.splits import TEST, VAL
 
 _COPY_NAME = re.compile(r"(?i)copy|kopie|copie|copia|duplicate|\(\d+\)")
 _HOLDING_FOLDER = re.compile(r"(?i)_|(unsorted|unlabell?ed|inbox|misc|new folder|temp|tmp|backup|old)$")

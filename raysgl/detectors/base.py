@@ -238,8 +238,18 @@ def fit_together(
         for detector, X, given in zip(detectors, datasets, negatives or [None] * len(detectors), strict=True)
     ]
     type(detectors[0])._fit_together(detectors, prepared)
-    for detector in detectors:
-        detector.offset_ = detector._threshold()
+    for detector, (rows, _) in zip(detectors, prepared, strict=True):
+        detector.offset_ = _sparing_ties(detector, rows, detector._threshold())
+
+
+def _sparing_ties(detector: Detector, rows: np.ndarray, threshold: float) -> float:
+    """Identical rows share one score, which the folds' rounding may put just under the threshold, and all with it."""
+    sample = rows[:: len(rows) // 200 + 1]
+    distinct, counts = np.unique(sample, axis=0, return_counts=True)
+    if 2 * counts.max() <= len(sample):
+        return threshold
+    usual = min(float(detector._scores(distinct[[counts.argmax()]])[0]), float(np.median(detector.held_out_scores_)))
+    return min(threshold, usual - 1e-4 * max(abs(usual), 1e-6))
 
 
 def _validated(detector: Detector, X: ArrayLike, negatives: Negatives | None) -> tuple[np.ndarray, Negatives]:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raysgl.data.dataset import TEST, VAL, Dataset
+from raysgl.data.dataset import Dataset
+from raysgl.data.splits import TEST, VAL
 from raysgl.errors import RaysglError
 from raysgl.sampling import rng_for
 

@@ -44,6 +44,7 @@ class _Picture:
     colours: np.ndarray
     inner: np.ndarray  # the warp from the part within its border to the whole
     size: tuple[int, int]  # of its file
+    is_whole: bool  # its file has no further frames or bands
 
     @property
     def filled(self) -> float:
@@ -64,9 +65,13 @@ def compare_files(pairs: Sequence[tuple[str, str, np.ndarray]], decoding: Decodi
 
 def _load(location: str, decoding: Decoding) -> _Picture | None:
     try:
-        picture = images.decode(images.read_file(location), SIDE // 2, decoding).image
-    except (images.UnreadableError, OSError):
+        return _studied(images.decode(images.read_file(location), SIDE // 2, decoding))
+    except (images.UnreadableError, OSError, MemoryError):
         return None
+
+
+def _studied(seen: images.Decoded) -> _Picture:
+    picture = seen.image
     size = picture.size
     if (shrink := SIDE / (picture.width * picture.height) ** 0.5) < 1:
         smaller = max(1, round(shrink * picture.width)), max(1, round(shrink * picture.height))
@@ -74,7 +79,7 @@ def _load(location: str, decoding: Decoding) -> _Picture | None:
     studied = _shrunk(np.asarray(picture.convert("L")), 192 / (picture.width * picture.height) ** 0.5)
     left, top, right, bottom = np.divide(within_border(studied), [*studied.shape[::-1]] * 2)
     inner = np.array([[right - left, 0, left], [0, bottom - top, top], [0, 0, 1]])
-    return _Picture(np.asarray(picture.convert("YCbCr")), inner, size)
+    return _Picture(np.asarray(picture.convert("YCbCr")), inner, size, seen.is_whole)
 
 
 def _relation(first: _Picture | None, second: _Picture | None, warp: np.ndarray) -> Relation:
@@ -99,6 +104,8 @@ def _relation_in_frame(first: _Picture, second: _Picture, warp: np.ndarray) -> R
     if max(likenesses) < ALIKE and second.detail > (ALIGNED_AT / 2) ** 2:  # of a small picture, the sketch saw as much
         return Relation.NONE
 
+    if not (first.is_whole and second.is_whole):
+        return Relation.ALIKE
     if first.size == second.size and _is_shifted(refined, coarse.shape):
         return Relation.ALIKE
     for candidate in warps[::-1]:

@@ -20,9 +20,9 @@ def thumbnail(location: str, side: int, decoding: Decoding) -> bytes:
     """A JPEG of the picture as the backbone saw it. A file that cannot be read gives no bytes."""
     try:
         image = images.decode(images.read_file(location), side * 2 // 3, decoding).image
+        image.thumbnail((side, side))
     except (images.UnreadableError, OSError, MemoryError):
         return b""
-    image.thumbnail((side, side))
     image.info.clear()
     file = io.BytesIO()
     image.save(file, "JPEG", quality=72 if side <= SIDE < 4 * max(image.size) else 92)
@@ -34,14 +34,18 @@ def make_thumbnails(locations: Sequence[str], decoding: Decoding) -> list[bytes]
     return [thumbnail(location, SIDE, decoding) for location in locations]
 
 
+def stored_thumbnails(run: RunFolder) -> dict[str, bytes]:
+    if run.had(ARCHIVE):
+        with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(run.read(ARCHIVE))) as archive:
+            return {content: archive.read(content) for content in archive.namelist()}
+    return {}
+
+
 def gather_thumbnails(
     wanted: Mapping[str, str], decoding: Decoding, pool: Pool, run: RunFolder, progress: Progress
 ) -> dict[str, bytes]:
     """`wanted` has each content's location."""
-    made = {}
-    if run.had(ARCHIVE):
-        with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(run.read(ARCHIVE))) as archive:
-            made = {content: archive.read(content) for content in archive.namelist() if content in wanted}
+    made = {content: data for content, data in stored_thumbnails(run).items() if content in wanted}
     missing = [content for content in wanted if not made.get(content)]
     parts = [missing[start : start + _TASK] for start in range(0, len(missing), _TASK)]
     tasks = [

@@ -95,7 +95,9 @@ def _start(
 
 
 def cores_with_memory(progress: Progress) -> int:
-    cores, free = joblib.cpu_count(), psutil.virtual_memory().available
+    from raysgl.runtime import ray_private
+
+    cores, free = joblib.cpu_count(), ray_private.free_memory()
     room = max(1, (free - DRIVER_BYTES) // ACTOR_BYTES)
     if room < cores:
         progress.say(

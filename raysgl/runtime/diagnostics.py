@@ -6,9 +6,9 @@ import tempfile
 from functools import cached_property
 from pathlib import Path
 
-from raysgl.errors import redact
 from raysgl.progress import Progress
 from raysgl.storage.files import is_url
+from raysgl.urls import redact
 
 
 class Diagnostics:

@@ -1,5 +1,6 @@
 """`--workers 0`: a thread per core in this process. The numerics release the interpreter's lock."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -38,6 +39,9 @@ class LocalPool:
 
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(1)
+            if opencv := sys.modules.get("cv2"):  # its threads are its own, and `threadpoolctl` does not know them
+                stack.callback(opencv.setNumThreads, opencv.getNumThreads())
+                opencv.setNumThreads(1)
             stack.enter_context(threadpool_limits(1))
             # Unlike an executor's threads, these do not hold up a Ctrl-C.
             threads = stack.enter_context(ThreadPool(cpu_count(), lambda: threadpool_limits(1, "openmp")))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from ray._private import node, ray_constants
+from ray._private import node, ray_constants, utils
 
 
 @contextmanager
@@ -31,6 +31,11 @@ def loopback_only() -> Iterator[None]:
 def init_in(folder: str, **settings: Any) -> None:
     """`ray.init`, with the new Ray's sockets and logs in `folder`."""
     ray.init(_temp_dir=folder, **settings)
+
+
+def free_memory() -> int:
+    """In bytes, within a container's limit, which psutil does not see."""
+    return utils.estimate_available_memory()
 
 
 def logs_in(folder: str) -> Path:

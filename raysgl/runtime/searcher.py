@@ -118,7 +118,9 @@ def _signs(metric: Sequence[str], mode: Sequence[str]) -> list[int]:
 
 
 def _objectives(reported: Mapping[str, Any] | None, metric: Sequence[str], signs: list[int]) -> list[float]:
-    return [sign * float((reported or {}).get(name, math.nan)) for name, sign in zip(metric, signs, strict=True)]
+    """Tune gives None for the metric of a trial that failed."""
+    values = [(reported or {}).get(name) for name in metric]
+    return [math.nan if value is None else sign * float(value) for value, sign in zip(values, signs, strict=True)]
 
 
 def _value(domain: Domain, x: float) -> Any:

@@ -21,6 +21,7 @@ class Worker:
         self.device = CUDA if has_gpu and usable_device().name == CUDA else CPU
         self.problem = usable_device().problem if has_gpu else ""
         threadpool_limits(1)
+        os.environ["OPENCV_FOR_THREADS_NUM"] = "1"  # for the task that first imports OpenCV
         SGLAutoencoder(epochs=1, random_state=0).fit([[0], [1], [2]])  # the slow imports, and the compiled kernel
 
     def ready(self) -> WorkerReport:

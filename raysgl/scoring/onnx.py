@@ -14,7 +14,9 @@ from torch import nn
 
 from raysgl.data import quick
 from raysgl.data.backbones import PIXELS, Backbone
+from raysgl.data.framing import REDUCING_GAP
 from raysgl.data.networks import load_network
+from raysgl.data.preprocessing import PAD, SQUASH
 from raysgl.data.quick_graph import OPSET
 from raysgl.errors import RaysglError, describe
 from raysgl.scoring.saved import SavedModels
@@ -22,10 +24,9 @@ from raysgl.scoring.saved import SavedModels
 FORMAT = 1
 OUTPUTS = ["probability", "outlier"]
 MAX_BYTES = 2**31 - 2**26  # of weights; a protobuf ends at 2 GiB
-REDUCING_GAP = 3  # as in `data.images`
 
 
-class _Embedding(nn.Module):
+class PictureEmbedding(nn.Module):
     """From uint8 pictures of any one size to features. It resizes as Pillow does, with a matrix for each axis."""
 
     def __init__(self, backbone: Backbone) -> None:
@@ -34,7 +35,9 @@ class _Embedding(nn.Module):
             raise RaysglError(
                 f"{backbone.name} resizes with {Image.Resampling(backbone.filter).name}, which cannot be exported."
             )
-        self.side, self.crop, self.filter = backbone.side, backbone.crop, backbone.filter
+        self.size, self.filter = backbone.size, backbone.filter
+        self.scaled = [round(length / (backbone.crop or 1)) for length in backbone.size]
+        self.fit = SQUASH if backbone.crop is None else backbone.fit
         self.blue_first = backbone.blue_first
         self.network = nn.Identity() if backbone.engine else None if backbone.name == PIXELS else load_network(backbone)
         self.register_buffer("mean", 255 * torch.tensor(backbone.mean))
@@ -42,30 +45,44 @@ class _Embedding(nn.Module):
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
         rows, columns = (torch.arange(pictures.shape[axis], dtype=torch.float64) for axis in (1, 2))
-        shorter = torch.minimum(rows[-1], columns[-1]) + 1
+        width, height = self._resized(columns[-1] + 1, rows[-1] + 1)
         planes = pictures.permute(0, 3, 1, 2).float()
         # Older versions of torch cannot export a product of a batch and a plain matrix, so these have four axes too.
-        across, down = (self._resampling(pixels, shorter)[None, None] for pixels in (columns, rows))
+        across = self._resampling(columns, width, self.size[0])[None, None]
+        down = self._resampling(rows, height, self.size[1])[None, None]
         planes = (planes @ across.transpose(2, 3)).round().clamp(0, 255)
         planes = (down @ planes).round().clamp(0, 255)
         planes = planes.flip(1) if self.blue_first else planes
         squares = (planes.permute(0, 2, 3, 1) - self.mean) / self.std
+        if self.fit == PAD:  # with the mean colour, which is zero here
+            squares = squares * down.sum(dim=3)[0, :, :, None, None] * across.sum(dim=3)[..., None]
         return squares.flatten(1) if self.network is None else self.network(squares.permute(0, 3, 1, 2))
 
-    def _resampling(self, pixels: torch.Tensor, shorter: torch.Tensor) -> torch.Tensor:
+    def _resized(self, width: torch.Tensor, height: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """As in `data.framing`."""
+        across, down = self.scaled
+        if self.fit == SQUASH:
+            return 0 * width + across, 0 * height + down
+        if self.fit == PAD:
+            shrink = torch.maximum(width / across, height / down)
+            return (width / shrink).round().clamp_min(1), (height / shrink).round().clamp_min(1)
+        return (down * width / height).floor().clamp_min(across), (across * height / width).floor().clamp_min(down)
+
+    def _resampling(self, pixels: torch.Tensor, resized: torch.Tensor, kept: int) -> torch.Tensor:
         """Each output pixel's weight for each input pixel. A far larger picture is first averaged in whole cells."""
         length = pixels[-1] + 1
-        resized = (round(self.side / self.crop) * length / shorter).floor() if self.crop else 0 * length + self.side
         scale = length / resized
-        start = ((resized - self.side) / 2).round() * scale
+        margin = (resized - kept) / 2
+        start = (margin.ceil() if self.fit == PAD else margin.round()) * scale
         cell = (scale / REDUCING_GAP + 1e-9).floor().clamp_min(1)
         first_cell = (start - 1.5 * scale).floor().clamp_min(0)
         centres = first_cell + (((pixels - first_cell) / cell).floor() + 0.5) * cell
-        wanted = start + (torch.arange(self.side, dtype=torch.float64)[:, None] + 0.5) * scale
+        wanted = start + (torch.arange(kept, dtype=torch.float64)[:, None] + 0.5) * scale
         x = ((centres - wanted) / scale.clamp_min(1)).abs().float()
         cubic = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((-0.5 * x + 2.5) * x - 4) * x + 2) * (x < 2)
         weights = cubic if self.filter == Image.Resampling.BICUBIC else (1 - x).clamp_min(0)
-        return weights / weights.sum(dim=1, keepdim=True)
+        weights = weights * ((wanted > 0) & (wanted < length))
+        return weights / weights.sum(dim=1, keepdim=True).clamp_min(1e-6)
 
 
 class _Judge(nn.Module):
@@ -91,10 +108,10 @@ def to_onnx(models: SavedModels, threshold: float) -> bytes:
     if models._backbone_record is None:
         model = _exported(judge, "features", rows, OUTPUTS)
     elif models._backbone.engine:
-        preparing = _exported(_Embedding(models._backbone), "image", pictures, ["squares"])
+        preparing = _exported(PictureEmbedding(models._backbone), "image", pictures, ["squares"])
         model = _joined(preparing, models._backbone, _exported(judge, "features", rows, OUTPUTS))
     else:
-        model = _exported(nn.Sequential(_Embedding(models._backbone), judge), "image", pictures, OUTPUTS)
+        model = _exported(nn.Sequential(PictureEmbedding(models._backbone), judge), "image", pictures, OUTPUTS)
     about = {"format": FORMAT, "categories": list(models), "method": models.method, "threshold": threshold}
     for key, value in about.items():
         model.metadata_props.add(key=key, value=json.dumps(value))

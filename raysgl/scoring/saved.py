@@ -1,5 +1,6 @@
 """Judging new images with a run's models."""
 
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -155,8 +156,9 @@ class SavedModels(Mapping[str, CategoryModel]):
     def _features(self, inputs: Inputs) -> np.ndarray:
         items = [inputs] if isinstance(inputs, _Picture) else inputs
         if isinstance(items, list | tuple) and items and isinstance(items[0], _Picture):
-            batches = (items[start : start + CPU_BATCH] for start in range(0, len(items), CPU_BATCH))
-            items = np.concatenate([embed_squares(self._backbone, list(map(self._square, batch))) for batch in batches])
+            squares = (self._square(item, number) for number, item in enumerate(items))
+            batches = iter(lambda: list(itertools.islice(squares, CPU_BATCH)), [])
+            items = np.concatenate([embed_squares(self._backbone, batch) for batch in batches])
         rows = np.atleast_2d(np.asarray(items, dtype=np.float32))
         if rows.shape[1:] != (self._width,):
             raise RaysglError(
@@ -164,7 +166,7 @@ class SavedModels(Mapping[str, CategoryModel]):
             )
         return rows
 
-    def _square(self, item: Any) -> np.ndarray:
+    def _square(self, item: Any, number: int) -> np.ndarray:
         side, decoding = self._backbone.side, self._backbone.decoding
         try:
             if isinstance(item, Image.Image):
@@ -173,5 +175,6 @@ class SavedModels(Mapping[str, CategoryModel]):
                 data = item if isinstance(item, bytes) else images.read_file(str(item))
                 image = images.decode(data, side, decoding).image
         except (images.UnreadableError, OSError) as error:
-            raise RaysglError(f"Cannot use {'an image' if isinstance(item, bytes) else item}: {error}.") from error
+            name = f", {item}" if isinstance(item, str | os.PathLike) else ""
+            raise RaysglError(f"Cannot use item {number} (counted from 0){name}: {error}.") from error
         return square_for(self._backbone, image)

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from raysgl.checks.evidence import EVIDENCE
+from raysgl.data.sources import Source
 from raysgl.decisions.decide import Action, decide
 from raysgl.decisions.learning import Learner
 from raysgl.decisions.log import Choice, Decision, write_log
@@ -17,12 +18,15 @@ from raysgl.errors import RaysglError, unknown
 from raysgl.numerics import blocks, unit_rows
 from raysgl.progress import Progress
 from raysgl.report.catalogue import Catalogue, Json, View
+from raysgl.report.thumbnails import stored_thumbnails
 from raysgl.sampling import digest
 from raysgl.storage.files import is_url
 from raysgl.storage.lock import locked
 from raysgl.storage.matrix import FEATURES, read_matrix
 from raysgl.storage.run import DECISIONS, QUARANTINE
+from raysgl.urls import HIDDEN
 from raysgl.workflows.cleaned import keep_format_1_decisions, open_cleaned
+from raysgl.workflows.current import list_again
 
 SIMILAR = 48
 
@@ -35,8 +39,8 @@ class Change:
 
 
 class Review:
-    def __init__(self, location: str) -> None:
-        self.location = location
+    def __init__(self, location: str, data: Source | None = None) -> None:
+        self.location, self.data = location, data
         with open_cleaned(location, Progress(), writing=False) as cleaned:
             self.cleaned, self.run = cleaned, cleaned.run
             self._stamps = self._current_stamps()
@@ -77,13 +81,13 @@ class Review:
         decisions = {change.id: self._decision(change) for change in changes}
         log = dict(self._log)
         for image, decision in decisions.items():
-            log.pop(decision.subject, None)
-            log[decision.subject] = decision
+            earlier = log.pop(decision.subject, decision)
+            log[decision.subject] = dataclasses.replace(decision, notes=earlier.notes)
             for twin in self._twins(image):
-                marker = self._decision(Change(twin, Choice.NONE))
+                marker = self._undecided(twin)
                 log.setdefault(marker.subject, marker)
         needed = {decision.content for decision in log.values() if decision.choice}
-        log = {subject: decision for subject, decision in log.items() if decision.content in needed}
+        log = {subject: decision for subject, decision in log.items() if decision.content in needed or decision.notes}
         with locked(self.run.location):
             if not self.run.exists(EVIDENCE):
                 keep_format_1_decisions(self.run)
@@ -122,10 +126,23 @@ class Review:
     def location_of(self, image: int) -> str | None:
         return self._locate(self.catalogue.images["path"].iat[image]) if self._locate else None
 
+    def stored_thumbnail(self, image: int) -> bytes:
+        """For a picture whose file cannot be reached."""
+        return self._thumbnails.get(self.catalogue.images["content"].iat[image], b"")
+
+    @cached_property
+    def _thumbnails(self) -> dict[str, bytes]:
+        return stored_thumbnails(self.run)
+
     @cached_property
     def _locate(self) -> Callable[[str], str] | None:
+        """A run stores no secret, so a DATA whose addresses have any is listed again."""
+        has_secrets = self.catalogue.images["path"].str.contains(HIDDEN, regex=False).any()
+        origin = self.cleaned.origin
+        if self.data is None and origin and not has_secrets and HIDDEN not in origin.root:
+            return self.cleaned.locator()
         try:
-            return self.cleaned.files()[0]
+            return list_again(self.cleaned, self.data).locate
         except RaysglError:
             return None
 
@@ -145,22 +162,23 @@ class Review:
         images, categories = self.catalogue.images, self.cleaned.evidence.categories
         if not 0 <= change.id < len(images) or images["reference"].iat[change.id]:
             raise RaysglError("That image is not one of this run's.")
-        path, category, content = (images[column].iat[change.id] for column in ("path", "category", "content"))
+        undecided = self._undecided(change.id)
         if change.choice is not Choice.REFILE:
-            return Decision(path, category, change.choice, content=content)
+            return dataclasses.replace(undecided, choice=change.choice)
         if change.to not in categories:
             raise unknown("category", change.to, categories)
-        return (
-            Decision(path, category, Choice.KEEP, "", content)
-            if change.to == category
-            else Decision(path, category, change.choice, change.to, content)
-        )
+        if change.to == undecided.category:
+            return dataclasses.replace(undecided, choice=Choice.KEEP)
+        return dataclasses.replace(undecided, choice=change.choice, to=change.to)
+
+    def _undecided(self, image: int) -> Decision:
+        path, category, content = (self.catalogue.images[key].iat[image] for key in ("path", "category", "content"))
+        return Decision(path, category, Choice.NONE, content=content)
 
     def _twins(self, image: int) -> list[int]:
         if not self._has_twin[image]:
             return []
-        is_own = ~self.catalogue.images["reference"].to_numpy()
-        return np.flatnonzero((self._contents == self._contents[image]) & is_own).tolist()
+        return np.flatnonzero(self._contents == self._contents[image]).tolist()
 
     def _current_stamps(self) -> list[object]:
         if is_url(self.run.location):

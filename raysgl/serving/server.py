@@ -16,6 +16,7 @@ from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from raysgl.data.backbones import decoding_of
+from raysgl.data.sources import Source
 from raysgl.errors import RaysglError
 from raysgl.report.catalogue import Json, View
 from raysgl.report.pages import review_page
@@ -45,8 +46,8 @@ class Choices:
 class Desk:
     """One request at a time has the review."""
 
-    def __init__(self, location: str) -> None:
-        self._review = Review(location)
+    def __init__(self, location: str, data: Source | None = None) -> None:
+        self._review = Review(location, data)
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
 
@@ -54,7 +55,7 @@ class Desk:
     def opened(self) -> Iterator[Review]:
         with self._lock:
             if self._review.is_stale():
-                self._review = Review(self._review.location)
+                self._review = Review(self._review.location, self._review.data)
             yield self._review
 
     def write_tables_soon(self) -> None:
@@ -121,7 +122,7 @@ def _add_looking(app: FastAPI, desk: Desk) -> None:
         with desk.opened() as review:
             location = review.location_of(_checked(review, image))
             decoding = decoding_of(review.cleaned.summary["backbone"])
-        if not (data := location and thumbnail(location, side, decoding)):
+        if not (data := (location and thumbnail(location, side, decoding)) or review.stored_thumbnail(image)):
             raise HTTPException(404, "It has no picture.")
         return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
 
@@ -146,8 +147,12 @@ def _add_changing(app: FastAPI, desk: Desk) -> None:
         with desk.opened() as review:
             run = review.location
             if action == "export":
-                result = api.export(run, to=choices.to, refile=choices.refile, kinds=choices.kinds, quiet=True)
-                return {"message": repr(result), "problems": [": ".join(row) for row in result.skipped.to_numpy()[:50]]}
+                result = api.export(
+                    run, to=choices.to, refile=choices.refile, kinds=choices.kinds, data=review.data, quiet=True
+                )
+                left_out = [*result.skipped.to_numpy()[:50], *result.unused.to_numpy()[:10]]
+                problems = [*result.summary["remarks"], *(": ".join(row) for row in left_out)]
+                return {"message": repr(result), "problems": problems}
             moves = (
                 api.restore(run)
                 if action == "restore"
@@ -172,8 +177,8 @@ def _checked(review: Review, image: int) -> int:
     return image
 
 
-def serve(run: str, port: int) -> None:
-    desk, token = Desk(run), secrets.token_urlsafe(24)
+def serve(run: str, port: int, data: Source | None = None) -> None:
+    desk, token = Desk(run, data), secrets.token_urlsafe(24)
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

@@ -18,6 +18,7 @@ from raysgl.storage import web
 
 PARTIAL = ".raysgl-partial"
 MAX_DOWNLOAD = 64 * 2**30
+READ_AHEAD = 2**18  # s3fs would fetch 50 MiB for each member that is read from an archive
 
 
 def is_url(location: str) -> bool:
@@ -69,7 +70,7 @@ def open_bytes(location: str, limit: int = MAX_DOWNLOAD) -> IO[bytes]:
     if web.is_web(location):
         return web.download(location, limit)
     fs, path = filesystem(location)
-    return fs.open(path, "rb")
+    return fs.open(path, "rb", block_size=READ_AHEAD)
 
 
 @contextmanager

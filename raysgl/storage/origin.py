@@ -48,10 +48,20 @@ class Origin:
         return together if self.is_found_by(together) else Relocation()
 
     def is_found_by(self, relocation: Relocation) -> bool:
+        """A run has folders above it wherever it goes, so one of those must also hold some of DATA's files."""
         if not os.path.exists(relocation(self.source)):
             return False
+        is_above_the_run = Path(self.anchor).is_relative_to(self.source)
         recognised = any(Path(relocation(self.root), path).exists() for path in self.witnesses)
-        return recognised or not os.path.exists(self.source)
+        return recognised or not is_above_the_run or not os.path.exists(self.source)
+
+    def left_behind(self, anchor: str) -> str:
+        """If the record was copied to `anchor`, and DATA was not: where DATA would be there. Else ""."""
+        if is_url(self.source) or same_place(self.anchor, anchor) or not os.path.exists(self.anchor):
+            return ""
+        nearby = Relocation(self.anchor, anchor)(self.source)
+        is_left = self.seen_from(anchor).source == self.source and not same_place(nearby, self.source)
+        return nearby if is_left else ""
 
     def moved(self, relocation: Relocation, anchor: str) -> "Origin":
         return Origin(relocation(self.source), relocation(self.root), anchor, self.witnesses)

@@ -10,9 +10,10 @@ from typing import IO, Any
 
 import pandas as pd
 
-from raysgl.errors import RaysglError, check_format, redact
+from raysgl.errors import RaysglError, check_format
 from raysgl.storage import files, tables
 from raysgl.storage.marker import FORMAT, FORMAT_1_OUTPUTS, Marker, family
+from raysgl.urls import shown_url
 
 MARKER = "raysgl-run.json"
 SUMMARY = "summary.json"
@@ -32,7 +33,7 @@ class RunFolder:
         self._may_replace = False
 
     def __str__(self) -> str:
-        return redact(self.location)
+        return shown_url(self.location)
 
     @cached_property
     def marker(self) -> Marker:
@@ -87,6 +88,13 @@ class RunFolder:
 
     def save_marker(self) -> None:
         self.write_json(MARKER, self.marker.to_json())
+
+    def owns(self, name: str) -> bool:
+        """Whether this is a run, and a file of this name is its own, or would be."""
+        if not self.exists(MARKER):
+            return False
+        name = name.lower()  # many file systems do not tell
+        return name in (MARKER, DECISIONS, QUARANTINE) or family(name) in self.marker.outputs
 
     def has_work(self) -> bool:
         return self._has_work(self._outputs_among(self._listing()))

@@ -1,8 +1,9 @@
 """CSV in and out. Names stay text in a spreadsheet, and come back unchanged."""
 
 import io
+import json
 import re
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ PATH_COLUMNS = ("path", "duplicate_of", "file_name", "source")
 TEXT_COLUMNS = ("category", "suggested_category", "reason", "related", "detail", "to", "label")
 _PLAIN_COLUMNS = ("content", "split", "kind", "findings", "action")  # text that no user wrote
 _FORMULA = re.compile(r"(?!-\d+$)'*\s*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]|^\s|\s$')
 _ROWS_AT_A_TIME = 50_000
 
@@ -28,22 +30,34 @@ def unguard(value: str, column: str) -> str:
     return bare if bare != value and _FORMULA.match(bare) else value
 
 
+def cell_text(value: Any) -> str:
+    """A value of any table as text. A list or a record becomes JSON."""
+    if pd.api.types.is_list_like(value):
+        plain = value.tolist() if hasattr(value, "tolist") else value
+        return json.dumps(plain, ensure_ascii=False, default=str)
+    if pd.isna(value):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def write_table(table: pd.DataFrame, file: IO[bytes]) -> None:
     """The csv module would leave a carriage return, and spaces at a name's ends, without quotes."""
-    file.write((",".join(table.columns) + "\n").encode())
+    headings = [_quoted(guard(heading, "")) for heading in table.columns]
+    file.write((",".join(headings) + "\n").encode())
     for start in range(0, len(table), _ROWS_AT_A_TIME):
         part = table.iloc[start : start + _ROWS_AT_A_TIME]
         columns = [_cells(part[column], column) for column in part.columns]
         lines = [",".join(cells) + "\n" for cells in zip(*columns, strict=True)]
-        file.write("".join(lines).encode())
+        file.write("".join(lines).encode(errors="backslashreplace"))
 
 
 def _cells(values: pd.Series, column: str) -> list[str]:
-    if column not in PATH_COLUMNS + TEXT_COLUMNS:
-        return values.astype(str).where(values.notna(), "").tolist()
-    names = values.tolist()
-    written = {name: _quoted(guard(name, column)) for name in set(names)}
-    return [written[name] for name in names]
+    texts = values.astype(str).where(values.notna(), "").tolist()
+    if pd.api.types.is_numeric_dtype(values):
+        return texts
+    is_name = column in PATH_COLUMNS + TEXT_COLUMNS
+    written = {text: _quoted(guard(text, column)) for text in set(texts) if is_name or not _NUMBER.fullmatch(text)}
+    return [written.get(text, text) for text in texts]
 
 
 def _quoted(text: str) -> str:

@@ -3,9 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO
 
 from raysgl.errors import RaysglError
@@ -30,13 +30,15 @@ class UserRow:
     line: int
     cells: dict[str, str]  # without spaces at their ends, unless quotes were put there to keep them
     verbatim: dict[str, str]
+    others: dict[str, str] = field(default_factory=dict)  # the remaining cells, by their headings as written
 
 
 @dataclass(frozen=True)
 class _Header:
     line: int
     separator: str
-    headings: list[str]
+    headings: list[str]  # in their plain form
+    written: list[str]
 
 
 def read_user_rows(location: str, columns: Columns, required: Sequence[str]) -> Iterator[UserRow]:
@@ -56,7 +58,7 @@ def possible_headers(location: str) -> list[list[str]]:
 
 @contextmanager
 def user_lines(location: str) -> Iterator[IO[str]]:
-    with reaching(f"read {location}"), _open(location) as file:
+    with reaching(f"read {location}"), open_user_file(location) as file:
         if file.seek(0, io.SEEK_END) > MAX_BYTES:
             raise RaysglError(f"{location} is over {MAX_BYTES // 2**30} GiB, the limit for a table.")
         file.seek(0)
@@ -66,7 +68,7 @@ def user_lines(location: str) -> Iterator[IO[str]]:
             raise RaysglError(f"{location} is not UTF-8 text. Save it as CSV UTF-8.") from error
 
 
-def _open(location: str) -> IO[bytes]:
+def open_user_file(location: str) -> IO[bytes]:
     return io.BytesIO(location.data) if isinstance(location, InMemory) else open_bytes(location, MAX_BYTES)
 
 
@@ -80,6 +82,7 @@ def _rows(lines: Iterable[str], header: _Header, columns: Columns, location: str
         if present := [heading for heading in headings if heading in header.headings]:
             places[key] = header.headings.index(present[0])
     width = len(header.headings)
+    others = _other_places(header, places.values())
     for line, text, cells in _records(lines, header, location):
         if any(map(str.strip, cells[width:])):
             raise RaysglError(
@@ -92,7 +95,18 @@ def _rows(lines: Iterable[str], header: _Header, columns: Columns, location: str
             line,
             cells={key: unguard(_trimmed(cells[place], cells, text), key) for key, place in places.items()},
             verbatim={key: unguard(cells[place], key) for key, place in places.items()},
+            others={name: unguard(cells[place], "") for name, place in others.items() if cells[place]},
         )
+
+
+def _other_places(header: _Header, taken: Collection[int]) -> dict[str, int]:
+    """A column without a heading of its own is called by its number."""
+    places: dict[str, int] = {}
+    for place, heading in enumerate(header.written):
+        if place not in taken:
+            name = unguard(heading.strip(), "")
+            places[name if name and name not in places else f"{name or 'column'} {place + 1}"] = place
+    return places
 
 
 def _records(lines: Iterable[str], header: _Header, location: str) -> Iterator[tuple[int, str, list[str]]]:
@@ -143,6 +157,6 @@ def _find_header(lines: IO[str], columns: Columns, required: Sequence[str], loca
             for names in columns.values():
                 if any(headings.count(name) > 1 for name in names):
                     raise RaysglError(f"{location} has two {names[0]} columns. Keep one.")
-            return _Header(number, separator, headings)
+            return _Header(number, separator, headings, _cells(line, separator))
     wanted = " and ".join(f"`{key}`" for key in required)
     raise RaysglError(f"{location} has no header with {wanted} in its first {HEADER_LINES} lines. Add one.")

@@ -1,6 +1,7 @@
 """Files over HTTP: bounded reads, retries, and `Retry-After`. Every failure is an OSError that names its cause."""
 
 import contextlib
+import email.utils
 import errno
 import tempfile
 import threading
@@ -9,10 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
+import tenacity
+
 from raysgl.errors import describe
 
-RETRIES = 4
-BUSY = (429, 500, 502, 503, 504)
+BUSY_TRIES, SILENT_TRIES = 5, 3  # for a server that says it is busy, and for one that gives no answer or half of one
+BUSY = (408, 429, 500, 502, 503, 504)
 GONE = (404, 410)
 LONGEST_PAUSE = 60  # seconds of a `Retry-After` that are obeyed
 TIMEOUT = (10, 30)  # seconds to connect, and between bytes
@@ -28,17 +31,44 @@ class Headers:
     is_page: bool
 
 
+class _PassingError(OSError):
+    """A failure that may be over at the next try."""
+
+    def __init__(self, code: int, message: str, tries: int, pause: float = 0) -> None:
+        super().__init__(code, message)
+        self.tries = tries
+        self.pause = pause  # the seconds that the server asks for
+
+
+def _has_tried_enough(state: Any) -> bool:
+    return state.attempt_number >= state.outcome.exception().tries
+
+
+def _pause(state: Any) -> float:
+    return state.outcome.exception().pause or 0.25 * 2 ** (state.attempt_number - 1)
+
+
+_retrying = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(_PassingError), stop=_has_tried_enough, wait=_pause, reraise=True
+)
+
+
 def is_web(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))
 
 
+@_retrying
 def look_up(url: str) -> Headers:
+    """Many servers, and signed links, answer only GET, and each refuses HEAD in a way of its own."""
     try:
         return _headers("HEAD", url)
-    except PermissionError:  # many servers, and signed links, allow only GET
-        return _headers("GET", url)
+    except OSError as error:
+        if getattr(error, "pause", 0) or error.errno == errno.ETIMEDOUT:
+            raise
+    return _headers("GET", url)
 
 
+@_retrying
 def download(url: str, limit: int) -> IO[bytes]:
     """The body, in a file that can seek. Past `limit` bytes, the error is EFBIG."""
     too_large = OSError(errno.EFBIG, f"over {limit // 2**20} MiB")
@@ -77,15 +107,35 @@ def _answer(method: str, url: str) -> Iterator[Any]:
 
     try:
         with _session().request(method, url, stream=True, timeout=TIMEOUT) as response:
-            status = response.status_code
-            if status >= 400:
-                code = errno.ENOENT if status in GONE else errno.EBUSY if status in BUSY else errno.EACCES
-                raise OSError(code, f"HTTP {status} {response.reason}".strip())
+            _check_status(response)
             if method == "HEAD":
                 response.raw.drain_conn()  # which keeps the connection for the next request
             yield response
-    except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
-        raise OSError(errno.EIO, f"no answer: {describe(_first_cause(error))}") from error
+    except ValueError:  # its message would quote the address
+        raise OSError(errno.EINVAL, "not a valid URL") from None
+    except requests.ConnectTimeout as error:
+        raise _PassingError(errno.ETIMEDOUT, "no answer: timed out", tries=2) from error
+    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+        raise _PassingError(errno.EIO, f"no answer: {describe(_first_cause(error))}", SILENT_TRIES) from error
+
+
+def _check_status(response: Any) -> None:
+    status = response.status_code
+    message = f"HTTP {status} {response.reason}".strip()
+    if status in BUSY:
+        pause = _seconds_until(response.headers.get("Retry-After", ""))
+        raise _PassingError(errno.EBUSY, message, BUSY_TRIES, min(max(0, pause), LONGEST_PAUSE))
+    if status >= 400:
+        raise OSError(errno.ENOENT if status in GONE else errno.EACCES, message)
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header holds seconds, or a date."""
+    with contextlib.suppress(ValueError):
+        return float(retry_after)
+    with contextlib.suppress(ValueError):
+        return email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
 
 
 def _first_cause(error: BaseException) -> BaseException:
@@ -97,20 +147,8 @@ def _first_cause(error: BaseException) -> BaseException:
 def _session() -> Any:
     """One for each thread."""
     import requests
-    from urllib3 import Retry
 
     if not hasattr(_threads, "session"):
-        retry = Retry(
-            RETRIES,
-            connect=1,
-            read=1,
-            status_forcelist=BUSY,
-            backoff_factor=0.5,
-            raise_on_status=False,
-            retry_after_max=LONGEST_PAUSE,
-        )
         _threads.session = requests.Session()
         _threads.session.headers.update({"User-Agent": "raysgl", "Accept-Encoding": "identity"})
-        for scheme in ("http://", "https://"):
-            _threads.session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
     return _threads.session

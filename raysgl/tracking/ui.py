@@ -13,9 +13,10 @@ import webbrowser
 
 import psutil
 
-from raysgl.errors import RaysglError, redact
+from raysgl.errors import RaysglError
 from raysgl.progress import Progress
 from raysgl.tracking.stores import embedded_path, environment, follow_artifacts
+from raysgl.urls import shown_url
 
 _SERVER = ("-P", "-m", "mlflow", "server", "--host", "127.0.0.1", "--workers", "1")
 _SETTINGS = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVEL": "WARNING"}
@@ -71,9 +72,9 @@ def serve(uri: str, port: int, method: str | None, progress: Progress) -> None:
 
 
 def _announce(words: str, link: str) -> None:
-    """The view is kept from `redact`, which would take its `viewStateShareKey` for a secret."""
+    """The view is kept from `shown_url`, which would take its `viewStateShareKey` for a secret."""
     server, mark, view = link.partition("#")
-    print(words, f"{redact(server)}{mark}{view}", file=sys.stderr, flush=True)
+    print(words, f"{shown_url(server)}{mark}{view}", file=sys.stderr, flush=True)
 
 
 def _check_free(port: int) -> None:

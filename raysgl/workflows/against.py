@@ -12,7 +12,9 @@ from raysgl.data import backbones
 from raysgl.data.backbones import Backbone
 from raysgl.data.dataset import Dataset, allocate
 from raysgl.decisions.decide import Action
-from raysgl.errors import RaysglError, redact
+from raysgl.decisions.following import Earlier
+from raysgl.decisions.log import Choice, Decision
+from raysgl.errors import RaysglError
 from raysgl.numerics import blocks
 from raysgl.progress import Progress
 from raysgl.storage.matrix import FEATURES, MEASURES, read_matrix
@@ -24,22 +26,32 @@ from raysgl.workflows.cleaned import open_cleaned
 class Reference:
     run: RunFolder
     dataset: Dataset  # its paths are locations
+    earlier: Earlier
+    verdicts: list[Decision]  # the user's rejections and refilings
 
 
 def read_reference(location: str, progress: Progress) -> Reference:
     with open_cleaned(location, progress, writing=False) as cleaned:
-        images = cleaned.outcome(cleaned.decided(), cleaned.policy()).images
+        decided = cleaned.decided()
+        images = cleaned.outcome(decided, cleaned.policy()).images
         images = images[images["readable"]]
         features, measures = (read_matrix(cleaned.run, name, len(images)) for name in (FEATURES, MEASURES))
         if features is None:
             raise RaysglError(f"{cleaned.run} does not hold its features. Run `raysgl clean` on its DATA once more.")
         kept = images[images["action"] != Action.REMOVE.value]
-        paths = [redact(place) for place in map(cleaned.locator(), kept["path"].tolist())]
-        table = kept[["split", "content", "size", "pixels"]].assign(path=paths, category=kept["destination"])
+        paths = list(map(cleaned.locator(), kept["path"].tolist()))
+        table = kept[["split", "content", "size", "pixels", "frames"]].assign(path=paths, category=kept["destination"])
         backbone = Backbone.from_json(cleaned.summary["backbone"])
-        return Reference(
-            cleaned.run, Dataset(table, "reference", features=features, signatures=measures, backbone=backbone)
-        )
+        dataset = Dataset(table, "reference", features=features, signatures=measures, backbone=backbone)
+        # To reject one of several copies says nothing against the picture.
+        staying = set(kept["content"].tolist())
+        verdicts = [
+            decision
+            for decision in [*decided.by_image.values(), *decided.unmatched]
+            if decision.choice is Choice.REFILE
+            or (decision.choice is Choice.REJECT and decision.content not in staying)
+        ]
+        return Reference(cleaned.run, dataset, cleaned.as_earlier(), [one for one in verdicts if one.content])
 
 
 def joined(batch: Dataset, reference: Dataset) -> Dataset:

@@ -159,8 +159,8 @@ def export(
     duplicates: bool = False,
     kinds: Names | None = None,
     decisions: Location | None = None,
-    copy: bool = False,
-    data: Location | None = None,
+    copy: bool = True,
+    data: Data = None,
     quiet: bool = False,
 ) -> "ExportResult":
     """Write the cleaned dataset as `to/[split/]category/`, with a metadata.csv. DATA is not changed.
@@ -171,8 +171,8 @@ def export(
     duplicates: keep one of each group of copies.
     kinds: further kinds of finding to leave out, such as ["blurry", "leak"].
     decisions: a decisions file. It overrules the run's own, for this export.
-    copy: copy the files. The default is hard links where the disk allows, which share their bytes with DATA.
-    data: where DATA is, if it has moved or its address has a password.
+    copy: False makes hard links where the disk allows. They save room, but editing one edits DATA's file too.
+    data: DATA, if it has moved or its addresses have secrets.
     quiet: show no progress.
 
     >>> raysgl.export("runs/photos", to="cleaned", refile=True, duplicates=True)
@@ -186,7 +186,7 @@ def export(
             kinds=kinds,
             decisions=_expanded(decisions),
             copy=copy,
-            data=_expanded(data),
+            data=None if data is None else _source(data, None, {}),
             quiet=quiet,
         )
 
@@ -250,16 +250,18 @@ def restore(run: Location) -> "pd.DataFrame":
         return _workflow("quarantine").restore(_expanded(run))
 
 
-def review(run: Location, *, port: int = 0) -> None:
+def review(run: Location, *, port: int = 0, data: Data = None) -> None:
     """Serve the review page on loopback, until interrupted. Decisions are saved to the run's decisions.csv.
 
     run: the folder of a finished `clean`.
     port: the port, on 127.0.0.1. The default is a free one.
+    data: DATA, if it has moved or its addresses have secrets.
 
     >>> raysgl.review("runs/photos")
     """
     with warnings.catch_warnings():
-        importlib.import_module("raysgl.serving.server").serve(_expanded(run), port)
+        source = None if data is None else _source(data, None, {})
+        importlib.import_module("raysgl.serving.server").serve(_expanded(run), port, source)
 
 
 def ui(*, tracking_uri: str | None = None, port: int = 5000, method: str | None = None) -> None:

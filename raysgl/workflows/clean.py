@@ -9,13 +9,14 @@ from raysgl.actions.places import Places
 from raysgl.actions.record import Record, record_of_run
 from raysgl.checks.evidence import Evidence, write_evidence
 from raysgl.checks.names import names_model
-from raysgl.data.dataset import Dataset
+from raysgl.data.dataset import Dataset, Filing
+from raysgl.data.objects import Images
 from raysgl.data.sources import Source
 from raysgl.data.vectors import write_feature_file
 from raysgl.decisions import tables
 from raysgl.decisions.decide import Action, Outcome, decide
 from raysgl.decisions.learning import Learner
-from raysgl.decisions.log import read_decisions, read_log
+from raysgl.decisions.log import read_decisions
 from raysgl.decisions.policy import Policy
 from raysgl.errors import RaysglError
 from raysgl.options import Options
@@ -26,8 +27,10 @@ from raysgl.scoring.training import METHOD, Trained
 from raysgl.storage.files import absolute
 from raysgl.storage.origin import same_place
 from raysgl.storage.run import QUARANTINE, SUMMARY, RunFolder
+from raysgl.urls import without_secrets
 from raysgl.workflows import cleaned, logs
 from raysgl.workflows.against import read_reference
+from raysgl.workflows.clean_decisions import Carried
 from raysgl.workflows.clean_evidence import evidence_for, is_unchanged_format_1
 from raysgl.workflows.clean_models import save_models
 from raysgl.workflows.features import check_output, list_data, report_skipped
@@ -47,10 +50,12 @@ def clean(source: Source, out: str, options: Options) -> ScoreResult:
         raise RaysglError("--out is the run of --against. Give the batch a folder of its own.")
     reference = read_reference(options.against, progress) if options.against else None
     record = _record_of_moves(RunFolder(out), source, options)
-    whole = list_data(source, options, progress, moved=Places(record).moved_files() if record else None)
+    moved = Places(record).moved_files() if record else None
+    whole = list_data(source, options, progress, moved=moved, keep_cells=isinstance(source, Images))
     if options.names:
         names_model(options)  # a failed download should not wait for the embedding
     cleaned.keep_format_1_decisions(RunFolder(out))
+    carried = Carried.before_the_run(RunFolder(out), given_decisions)
 
     model = reference.dataset.backbone if reference else None
     with open_session("clean", whole.only(options.categories), out, options, progress, model) as session:
@@ -61,8 +66,9 @@ def clean(source: Source, out: str, options: Options) -> ScoreResult:
 
         with session.stage("clean"):
             is_released = is_unchanged_format_1(run, dataset) and not options.names and not reference
+            carried.follow(run, dataset, reference)
             evidence = evidence_for(session, dataset, whole.category_names(), reference, is_released)
-            decided = cleaned.match_all(read_log(run), given_decisions, evidence, progress)
+            decided = carried.matched(evidence, dataset.root, progress)
             cleaned.save_decisions(run, decided, evidence)
             rows = dataset.table.index.to_numpy()
             evidence = Learner(evidence, lambda images: dataset.take(rows[images])).taught(evidence, decided.by_image)
@@ -114,7 +120,8 @@ def _report(
     skipped: pd.DataFrame,
     failures: dict[str, str],
 ) -> ScoreResult:
-    cleaned.write_tables(session.run, outcome, evidence, dataset.locate)
+    cleaned.write_tables(session.run, outcome, evidence, dataset.shown_location)
+    _write_cells(session.run, dataset)
     if session.backbone is None:
         _write_kept_vectors(session.run, dataset, outcome)
     categories = tables.category_table(outcome, evidence.shares)
@@ -138,6 +145,16 @@ def _report(
         categories=categories,
         findings=tables.findings_table(outcome),
     )
+
+
+def _write_cells(run: RunFolder, dataset: Dataset) -> None:
+    """A table in Python is gone when the export needs its further columns."""
+    if "cells" in dataset.table and dataset.account.columns and dataset.filing is not Filing.PACKED:
+        rows = zip(dataset.table["path"].tolist(), dataset.table["cells"].tolist(), strict=True)
+        cells = {path: {key: without_secrets(text) for key, text in row.items()} for path, row in rows}
+        run.write_json(cleaned.CELLS, cells, indent=None)
+    else:
+        run.discard(cleaned.CELLS)
 
 
 def _write_kept_vectors(run: RunFolder, dataset: Dataset, outcome: Outcome) -> None:

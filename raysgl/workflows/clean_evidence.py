@@ -9,6 +9,7 @@ from raysgl.checks.base import Inspection
 from raysgl.checks.evidence import EVIDENCE, Evidence, gather, read_evidence
 from raysgl.data.cache import FeatureCache, cache_folder, open_cache
 from raysgl.data.dataset import Dataset
+from raysgl.decisions.following import new_images
 from raysgl.numerics import blocks
 from raysgl.sampling import digest
 from raysgl.storage.matrix import FEATURES, MEASURES, write_matrix
@@ -16,6 +17,8 @@ from raysgl.storage.run import SUMMARY, RunFolder
 from raysgl.workflows.against import Reference, about_the_batch, joined
 from raysgl.workflows.cleaned import stored_evidence
 from raysgl.workflows.session import Session
+
+CHECKS_VERSION = 2  # whatever changes a finding needs a new number
 
 
 def is_unchanged_format_1(run: RunFolder, dataset: Dataset) -> bool:
@@ -42,19 +45,18 @@ def evidence_for(
         inspection = Inspection(dataset, session.pool, session.options, session.progress, run, earlier=run, cache=cache)
         evidence = _checked(inspection, categories, reference)
     if stored:
-        evidence.images["new"] = (
-            ~evidence.images["content"].isin(stored.images["content"]) & ~evidence.images["reference"]
-        )
+        evidence.images["new"] = new_images(evidence.images, stored.images)
     _write_rows(run, dataset)
     return replace(evidence, basis=basis)
 
 
 def _basis(session: Session, dataset: Dataset, reference: Reference | None) -> str:
     options = session.options
-    broken = [(image.path, image.content) for image in dataset.broken]
+    broken = [(image.path, image.content) for image in dataset.broken if image.content]
+    splits = digest(dataset.table["split"].tolist())
     naming = [options.prompt, options.names_model] if options.names else None
-    against = reference.dataset.fingerprint() if reference else None
-    return digest(session.fingerprint, session.features_fingerprint, broken, naming, against)
+    against = [reference.dataset.fingerprint(), reference.dataset.table["split"].tolist()] if reference else None
+    return digest(CHECKS_VERSION, session.fingerprint, splits, session.features_fingerprint, broken, naming, against)
 
 
 def _cache_of(session: Session) -> AbstractContextManager[FeatureCache | None]:

@@ -11,24 +11,26 @@ from raysgl.actions.places import Places, look_at_disk, related_images
 from raysgl.actions.record import Record, record_of_run
 from raysgl.checks.evidence import EVIDENCE, Evidence, read_evidence, write_evidence
 from raysgl.checks.registry import known_kinds
-from raysgl.data.dataset import Filing, join
-from raysgl.data.reading import Reading
-from raysgl.data.sources import open_data
+from raysgl.data.dataset import BrokenImage, Filing, join
 from raysgl.decisions import released, tables
 from raysgl.decisions.decide import Action, Outcome, decide
+from raysgl.decisions.following import Earlier
 from raysgl.decisions.log import Decision, read_decisions, read_log, write_log
 from raysgl.decisions.matching import Decided, match
 from raysgl.decisions.policy import Policy
 from raysgl.decisions.survivors import Disk
-from raysgl.errors import RaysglError, redact, unknown
+from raysgl.errors import RaysglError, unknown
 from raysgl.options import DEFAULT_THRESHOLD
 from raysgl.parsers import name, several
 from raysgl.progress import Progress
 from raysgl.storage.files import is_url
 from raysgl.storage.lock import locked
+from raysgl.storage.matrix import MEASURES, read_matrix
 from raysgl.storage.origin import Origin
 from raysgl.storage.run import DECISIONS, MARKER, RunFolder
-from raysgl.workflows.stored import origin_of
+from raysgl.workflows.stored import inherited_options, origin_of
+
+CELLS = "cells.json"  # by path, the further columns of a DATA that was a table in Python
 
 
 @dataclass
@@ -68,19 +70,9 @@ class CleanedRun:
         elsewhere = self.origin.seen_from(self.run.location).root if self.origin else None
         return lambda path: join(elsewhere, path)
 
-    def files(self, data: str | None = None) -> tuple[Callable[[str], str], str | None]:
-        """How to find the images, and DATA's root. A run stores no password, so such a DATA is listed again."""
-        origin = self.origin.seen_from(self.run.location) if self.origin else None
-        if data is None:
-            if origin is None:
-                raise RaysglError(f"{self.run} was made from features without image files. Use its kept.npz.")
-            if "***" in origin.source + origin.root:
-                raise RaysglError("DATA's address has a password, which the run does not store. Give it with --data.")
-            if not self.evidence.images["path"].str.contains("***", regex=False).any():
-                return self.locator(), origin.root
-            data = origin.source
-        dataset = open_data(data, Reading.of(self.run.marker.options, need_categories=False))
-        return dataset.locate, dataset.root
+    def reading_options(self) -> dict[str, Any]:
+        """Those that DATA was listed with."""
+        return inherited_options(self.run.location, "clean")
 
     def policy(self, *, refile: bool = False, duplicates: bool = False, kinds: Any = None) -> Policy:
         """The run's threshold, what has been applied to DATA, and these."""
@@ -92,12 +84,19 @@ class CleanedRun:
 
     def decided(self, file: str | None = None) -> Decided:
         given = read_decisions(file) if file else []
-        return match_all(stored_decisions(self.run), given, self.evidence, self.progress)
+        return match_all(
+            stored_decisions(self.run), given, self.evidence, self.summary["data"]["location"], self.progress
+        )
 
     def outcome(self, decided: Decided, policy: Policy, *, verify: bool = False) -> Outcome:
         root = self.origin.seen_from(self.run.location).root if self.origin else None
         disk = disk_of(self.evidence, self.locator(), root, verify=verify)
         return decide(self.evidence, decided.by_image, policy, disk)
+
+    def as_earlier(self) -> Earlier:
+        images = self.evidence.images
+        measures = read_matrix(self.run, MEASURES, int(images["readable"].sum()))
+        return Earlier(images, self.evidence.categories, measures, self.summary["data"]["location"])
 
     def save_decisions(self, decided: Decided) -> None:
         save_decisions(self.run, decided, self.evidence)
@@ -139,20 +138,29 @@ def keep_format_1_decisions(run: RunFolder) -> None:
         write_log(run, decisions)
 
 
-def match_all(stored: Sequence[Decision], given: Sequence[Decision], evidence: Evidence, progress: Progress) -> Decided:
+def match_all(
+    stored: Sequence[Decision], given: Sequence[Decision], evidence: Evidence, root: str | None, progress: Progress
+) -> Decided:
     """A run's own decisions, overruled by those that a command was given."""
-    later = match(given, evidence.images, evidence.categories)
+    later = match(given, evidence.images, evidence.categories, root)
     for decision in later.misdirected:
         raise unknown(f"category for {decision.path or decision.content} to go to:", decision.to, evidence.categories)
-    if lost := [decision for decision in later.unmatched if decision.choice]:
-        progress.warn(
-            f"{len(lost)} of the given decisions are about no image here, such as {lost[0].path or lost[0].content}."
-        )
-    decided = match(stored, evidence.images, evidence.categories).updated(later)
+    own = match(stored, evidence.images, evidence.categories, root)
+    for image, decision in later.by_image.items():
+        if (earlier := own.by_image.get(image, decision)) != decision:
+            progress.warn(
+                f"The given file overrules the run's decision on {decision.path}: {earlier} becomes {decision}."
+            )
+    decided = own.updated(later)
     for decision in decided.ambiguous:
-        progress.warn(f"The decision on {decision.path} is not used: it is gone, and several files have its bytes.")
+        progress.warn(f"The decision on {decision.path} is not used: it is gone, and a copy that stays has its bytes.")
     for decision in decided.misdirected:
         progress.warn(f"The decision on {decision.path} is not used: DATA has no category {decision.to!r}.")
+    named = {decision.subject for decision in [*decided.ambiguous, *decided.misdirected]}
+    lost = [one.path or one.content for one in decided.unmatched if one.choice and one.subject not in named]
+    if lost:
+        listing = ", ".join(lost[:5]) + (", …" if len(lost) > 5 else "")
+        progress.warn(f"{len(lost)} decisions match no image here, and are not used: {listing}.")
     return decided
 
 
@@ -162,21 +170,30 @@ def save_decisions(run: RunFolder, decided: Decided, evidence: Evidence) -> None
         write_log(run, log)
 
 
-def disk_of(evidence: Evidence, locate: Callable[[str], str], root: str | None, *, verify: bool = False) -> Disk:
-    """Without DATA on this disk, nothing is known against any image."""
-    if root is None or not os.path.isdir(root):
-        return Disk()
+def disk_of(
+    evidence: Evidence,
+    locate: Callable[[str], str],
+    root: str | None,
+    *,
+    verify: bool = False,
+    dead: Sequence[BrokenImage] = (),
+) -> Disk:
+    """Without DATA on this disk, nothing is known against any image but those that are `dead` links."""
     images = evidence.images.iloc[related_images(evidence.findings)]
+    unreachable = frozenset(images.index[images["path"].isin([image.path for image in dead])])
+    if root is None or not os.path.isdir(root):
+        return Disk(unreachable)
     disk = look_at_disk(images, [locate(path) for path in images["path"].tolist()], root, verify=verify)
-    return disk if verify or len(disk.missing) < len(images) else Disk()
+    return Disk(disk.missing | unreachable, disk.links) if verify or len(disk.missing) < len(images) else Disk()
 
 
 def write_tables(run: RunFolder, outcome: Outcome, evidence: Evidence, locate: Callable[[str], str]) -> None:
+    """`locate` gives locations without secrets."""
     run.write_table("scores.csv", tables.scores_table(outcome))
     run.write_table("findings.csv", tables.findings_table(outcome))
     run.write_table("tables/categories.csv", tables.category_table(outcome, evidence.shares))
     kept = outcome.images[(outcome.images["action"] != Action.REMOVE.value) & outcome.images["readable"]]
-    kept = kept.assign(path=[redact(locate(path)) for path in kept["path"].tolist()], category=kept["destination"])
+    kept = kept.assign(path=[locate(path) for path in kept["path"].tolist()], category=kept["destination"])
     has_splits = (kept["split"] != "").any()
     run.write_table("kept.csv", kept[["path", "category", "split"] if has_splits else ["path", "category"]])
 

@@ -4,11 +4,12 @@ import time
 
 from raysgl.data.sources import Source
 from raysgl.data.vectors import write_feature_file
-from raysgl.errors import RaysglError, redact
+from raysgl.errors import RaysglError
 from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.runtime.pool import open_pool
 from raysgl.storage import files
+from raysgl.urls import shown_url
 from raysgl.workflows import features
 from raysgl.workflows.results import Result
 
@@ -18,8 +19,9 @@ def embed(source: Source, out: str, options: Options) -> Result:
     start = time.perf_counter()
     if not out.lower().endswith(".npz"):
         raise RaysglError(f"A feature file's name must end in .npz. Got --out {out}.")
-    features.check_output(out, folder=False)
+    features.check_output_file(out)
     dataset = features.list_data(source, options, progress, need_categories=False).only(options.categories)
+    features.check_apart_from_data(out, dataset)
     backbone = features.choose_backbone(dataset, options)
     with open_pool(options, progress) as pool:
         dataset = features.with_features(dataset, backbone, options, pool, progress)
@@ -33,4 +35,4 @@ def embed(source: Source, out: str, options: Options) -> Result:
         "backbone": dataset.backbone and dataset.backbone.record(),
     }
     summary |= {"skipped": len(skipped), "seconds": {"embed": round(time.perf_counter() - start, 3)}}
-    return Result(out=redact(out), summary=summary, skipped=skipped)
+    return Result(out=shown_url(out), summary=summary, skipped=skipped)

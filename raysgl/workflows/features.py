@@ -1,5 +1,6 @@
 """The first stage of every command: check what can be checked, list DATA, and get its features."""
 
+import os
 import posixpath
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,17 +13,44 @@ from raysgl.data.cache import cache_folder, model_downloads
 from raysgl.data.dataset import Dataset
 from raysgl.data.embedding import embed_dataset
 from raysgl.data.reading import Reading
+from raysgl.data.sidecars import paths_of
 from raysgl.data.sources import Source, open_data
+from raysgl.errors import RaysglError
 from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.runtime.jobs import check_lasting
 from raysgl.storage import files, tables
+from raysgl.storage.origin import same_place
+from raysgl.storage.run import RunFolder
+from raysgl.urls import shown_url
 from raysgl.work import Pool
 
 
 def check_output(out: str, *, folder: bool) -> None:
     check_lasting(out, "--out", "/shared/runs/name")
     files.check_writable(out, folder=folder)
+
+
+def check_output_file(out: str) -> None:
+    """It replaces an earlier output of its kind, and no file of a run's."""
+    check_output(out, folder=False)
+    location = files.absolute(out) if files.is_url(out) else files.with_slashes(os.path.realpath(files.absolute(out)))
+    folder, name = posixpath.split(location)
+    above, inner = posixpath.split(folder)
+    for run, within in ((folder, name), (above, f"{inner}/{name}")):
+        if not run.endswith(":") and RunFolder(run).owns(within):
+            raise RaysglError(f"{out} is one of the files of the run {shown_url(run)}. Give --out another name.")
+
+
+def check_apart_from_data(out: str, dataset: Dataset) -> None:
+    location = files.absolute(out)
+    if not files.is_url(out) and not os.path.exists(location):
+        return
+    own = [*dataset.table["path"].tolist(), *paths_of(dataset.sidecars), *dataset.account.label_files]
+    name = posixpath.basename(location)
+    places = [dataset.source or "", *(dataset.locate(path) for path in own if path.endswith(name))]
+    if any(same_place(place, location) for place in places):
+        raise RaysglError("--out would overwrite DATA, or one of its files. Give it another name.")
 
 
 def list_data(
@@ -32,12 +60,14 @@ def list_data(
     *,
     need_categories: bool = True,
     moved: Mapping[str, str] | None = None,
+    keep_cells: bool = False,
 ) -> Dataset:
     if options.backbone:
         backbones.full_name(options.backbone)
     if options.cache_dir:
         check_lasting(options.cache_dir, "--cache-dir", "/shared/cache")
-    dataset = open_data(source, Reading.of(vars(options), need_categories=need_categories, moved=moved or {}))
+    reading = Reading.of(vars(options), need_categories=need_categories, moved=moved or {}, keep_cells=keep_cells)
+    dataset = open_data(source, reading)
     progress.say(describe_reading(dataset))
     for doubt in dataset.account.doubts:
         progress.warn(doubt)
@@ -56,7 +86,13 @@ def describe_reading(dataset: Dataset) -> str:
     line += "category" if categories == 1 else "categories"
     if len(splits):
         line += f" ({', '.join(f'{count} {split}' for split, count in splits.items())})"
-    others = {"sidecars and masks": account.sidecars, "excluded": account.excluded, "skipped": len(dataset.skipped)}
+    others = {
+        "sidecars and masks": len(paths_of(dataset.sidecars)),
+        "further columns": len(account.columns),
+        "excluded": account.excluded,
+        "hidden": len(account.hidden),
+        "skipped": len(dataset.skipped),
+    }
     return line + "".join(f", {count} {what}" for what, count in others.items() if count)
 
 

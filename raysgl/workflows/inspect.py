@@ -1,5 +1,7 @@
 """`inspect`: how DATA is read."""
 
+import pandas as pd
+
 from raysgl.data.reading import Reading
 from raysgl.data.sources import Source, open_data
 from raysgl.options import Options
@@ -12,6 +14,8 @@ def inspect(source: Source, options: Options) -> InspectResult:
     dataset = open_data(source, Reading.of(vars(options))).only(options.categories)
     table, account = dataset.table, dataset.account
     skipped = features.report_skipped(dataset, None, Progress())
+    rows = [(one.path, image, one.is_mask) for image, own in dataset.sidecars.items() for one in own]
+    sidecars = pd.DataFrame(rows, columns=["path", "image", "is_mask"])
     summary = {
         "command": "inspect",
         "reading": features.describe_reading(dataset),
@@ -19,9 +23,12 @@ def inspect(source: Source, options: Options) -> InspectResult:
         "images": len(table),
         "categories": table["category"].value_counts().sort_index().to_dict(),
         "splits": table["split"][table["split"] != ""].value_counts().to_dict(),
-        "sidecars": account.sidecars,
+        "sidecars": sidecars["path"].nunique(),
+        "label_files": account.label_files,
+        "columns": account.columns,
+        "hidden": account.hidden,
         "excluded": account.excluded,
         "skipped": len(skipped),
     }
     images = table[["path", "category", "split"]].reset_index(drop=True)
-    return InspectResult(out=None, summary=summary, skipped=skipped, images=images)
+    return InspectResult(out=None, summary=summary, skipped=skipped, images=images, sidecars=sidecars)

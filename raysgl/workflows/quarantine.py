@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from raysgl.actions.listings import check_unlisted
 from raysgl.actions.moves import Status, Step
 from raysgl.actions.places import Places
 from raysgl.actions.plan import make_plan
@@ -20,6 +21,7 @@ from raysgl.progress import Progress
 from raysgl.storage.files import is_url
 from raysgl.storage.lock import locked
 from raysgl.storage.run import MARKER, SUMMARY, RunFolder
+from raysgl.workflows import current
 from raysgl.workflows.cleaned import CleanedRun, open_cleaned, warn_of_emptied
 
 COLUMNS = ["path", "to", "reason", "status"]
@@ -31,6 +33,7 @@ def quarantine(
     progress = Progress()
     with open_cleaned(run, progress, writing=apply) as cleaned:
         record = cleaned.record()
+        current.check_own_data(cleaned)
         if to is not None and Path(to).resolve() != record.folder:
             if record.moves:
                 raise RaysglError(
@@ -38,18 +41,20 @@ def quarantine(
                 )
             record.folder = Path(to).resolve()
         record.check_places()
-        places = Places(record)
+        dataset = current.list_again(cleaned)
+        current.check_no_boxes(dataset, "quarantine")
+        current.check_unchanged(cleaned, dataset)
         policy = cleaned.policy(refile=refile, duplicates=duplicates, kinds=kinds)
         decided = cleaned.decided(decisions)
         outcome = cleaned.outcome(decided, policy, verify=True)
         warn_of_emptied(outcome, progress)
-        if cleaned.summary["data"].get("filing") == Filing.TABLE:
-            if len(outcome.with_action(Action.REFILE)):
-                raise RaysglError(
-                    "DATA's labels are in a table, which moving a file cannot change. Use `raysgl export`."
-                )
-            progress.warn("DATA's table of labels still lists the files that move. `raysgl export` writes a new one.")
-        plan = make_plan(outcome, places)
+        if dataset.filing is Filing.TABLE and len(outcome.with_action(Action.REFILE)):
+            raise RaysglError("DATA's labels are in a table, which moving a file cannot change. Use `raysgl export`.")
+        places = Places(record)
+        plan = make_plan(outcome, places, dataset.sidecars)
+        moving = [move.path for move in plan.moves if not move.follows]
+        current.check_contents(cleaned, dataset, outcome.images[outcome.images["path"].isin(moving)])
+        check_unlisted(dataset, moving)
         if not apply:
             return _table(places, rehearse(plan, places))
         cleaned.save_decisions(decided)
@@ -65,6 +70,7 @@ def restore(location: str) -> pd.DataFrame:
         return pd.concat([_restore_from_folder(record) for record in records], ignore_index=True)
     with open_cleaned(location, Progress(), writing=True) as cleaned:
         record = cleaned.record()
+        current.check_own_data(cleaned)
         table = _restore(record)
         if len(table):
             cleaned.refresh(cleaned.decided())

@@ -99,29 +99,43 @@ class ScoreResult(Result):
         if unjudged := self.scores["probability"].isna().sum():
             lines.append(f"{unjudged} could not be judged; the column `reason` says why.")
         if self.summary["command"] == "clean":
-            return [*lines, f"Report: {self.out}/report.html", f"Next: raysgl review {shlex.quote(str(self.out))}"]
+            lines += [f"Report: {self.out}/report.html", f"Next: raysgl review {shlex.quote(str(self.out))}"]
+            if against := self.summary["config"]["against"]:
+                out, decisions = shlex.quote(against), shlex.quote(f"{self.out}/decisions.csv")
+                lines.append(
+                    f"After merging, carry your decisions over: raysgl clean DATA --out {out} --decisions {decisions}"
+                )
+            return lines
         return lines + [f"Scores: {self.out}"] * bool(self.out)
 
 
 @dataclass(repr=False, kw_only=True)
 class ExportResult(Result):
-    """From `export`. `metadata` is the folder's metadata.csv."""
+    """From `export`. `metadata` is the folder's metadata.csv, and `unused` lists what else DATA holds."""
 
     metadata: pd.DataFrame
+    unused: pd.DataFrame
 
     def _lines(self) -> list[str]:
         counts = self.summary
         lines = [
             f"Wrote {counts['images']} images to {self.out}: {counts['removed']} left out, {counts['refiled']} refiled."
         ]
-        return lines + [f"{counts['skipped']} could not be read."] * bool(counts["skipped"])
+        if counts["sidecars"] or counts["masks"]:
+            lines.append(f"With them went {counts['sidecars']} sidecars and {counts['masks']} masks.")
+        if counts["unused"]:
+            lines.append(f"{counts['unused']} other files or rows of DATA were not used.")
+        if counts["skipped"]:
+            lines.append(f"{counts['skipped']} could not be read.")
+        return lines
 
 
 @dataclass(repr=False, kw_only=True)
 class InspectResult(Result):
-    """From `inspect`. `images` has each image's `path`, `category` and `split`."""
+    """From `inspect`. `images` has each image's `path`, `category` and `split`, and `sidecars` each sidecar's image."""
 
     images: pd.DataFrame
+    sidecars: pd.DataFrame
 
     def _opening(self) -> list[str]:
         return [self.summary["reading"], *self.summary["doubts"]]
@@ -133,6 +147,15 @@ class InspectResult(Result):
         return counts.rename_axis(columns=None).assign(example=examples).reset_index()
 
     def _lines(self) -> list[str]:
-        return [
-            f"Skipped {count}: {reason}" for reason, count in self.skipped["reason"].value_counts().head(10).items()
-        ]
+        lines = []
+        for title, key in (("Labels from", "label_files"), ("Further columns", "columns"), ("Hidden", "hidden")):
+            if names := self.summary[key]:
+                lines.append(f"{title}: {_some(names)}")
+        for reason, count in self.skipped["reason"].value_counts().head(10).items():
+            paths = self.skipped["path"][self.skipped["reason"] == reason].tolist()
+            lines.append(f"Skipped {count}: {reason} ({_some(paths)})")
+        return lines
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -2,22 +2,26 @@
 
 from dataclasses import replace
 
+import pandas as pd
+
 from raysgl.checks.base import Inspection
 from raysgl.checks.evidence import gather
+from raysgl.checks.unreadable import UNREADABLE
 from raysgl.data import backbones
 from raysgl.data.cache import model_downloads
 from raysgl.data.dataset import Dataset
 from raysgl.data.sources import Source
 from raysgl.decisions import tables as result_tables
-from raysgl.decisions.decide import Outcome, decide
+from raysgl.decisions.decide import Action, Outcome, decide
 from raysgl.decisions.matching import match
 from raysgl.decisions.policy import Policy
-from raysgl.errors import RaysglError, redact
+from raysgl.errors import RaysglError
 from raysgl.options import Options
 from raysgl.progress import Progress
 from raysgl.runtime.pool import open_pool
 from raysgl.storage import files, tables
 from raysgl.storage.run import RunFolder
+from raysgl.urls import shown_url
 from raysgl.workflows import features
 from raysgl.workflows.cleaned import stored_decisions
 from raysgl.workflows.models import Models, load
@@ -28,18 +32,19 @@ def score(run: str, source: Source, out: str | None, options: Options) -> ScoreR
     progress = Progress(quiet=options.quiet, verbose=options.verbose)
     models = load(run, method=options.method)
     if out is not None:
-        features.check_output(out, folder=False)
-        if isinstance(source, str) and files.absolute(source) == files.absolute(out):
-            raise RaysglError("--out would overwrite DATA. Give it another name.")
+        features.check_output_file(out)
     dataset = features.list_data(source, options, progress, need_categories=False).only(options.categories)
+    if out is not None:
+        features.check_apart_from_data(out, dataset)
     backbone = _matching_backbone(models, dataset, options)
     with open_pool(options, progress, impatient=True) as pool:
         dataset = features.with_features(dataset, backbone, options, pool, progress)
         inspection = Inspection(dataset, pool, options, progress, models=models)
         evidence = gather(inspection, sorted({*models, *dataset.category_names()}))
+    evidence.images["frames"] = 1  # nothing is removed here, so the verdict on a first frame stands
     decided = match(stored_decisions(RunFolder(run)), evidence.images, evidence.categories)
     outcome = _filed(decide(evidence, decided.by_image, Policy(options.flagging_threshold)), dataset)
-    scores = result_tables.scores_table(outcome)
+    scores = _with_broken(result_tables.scores_table(outcome), dataset)
 
     if out is not None:
         with files.writing(out) as file:
@@ -54,13 +59,23 @@ def score(run: str, source: Source, out: str | None, options: Options) -> ScoreR
         "findings": result_tables.count_by_kind(outcome),
     }
     return ScoreResult(
-        out=out and redact(out),
+        out=out and shown_url(out),
         summary=summary,
         skipped=skipped,
         scores=scores,
         categories=result_tables.category_table(outcome, {}),
         findings=result_tables.findings_table(outcome),
     )
+
+
+def _with_broken(scores: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+    """A file that could not be judged is flagged, so that a filter on `outlier` does not let it through."""
+    if not dataset.broken:
+        return scores
+    broken = pd.DataFrame(dataset.broken)
+    rows = broken.assign(outlier=1, suggested_category="", duplicate_of="", reason="unreadable: " + broken["problem"])
+    rows = rows.assign(findings=UNREADABLE.name, action=Action.REMOVE.value)
+    return pd.concat([scores, rows], ignore_index=True)[scores.columns]
 
 
 def _filed(outcome: Outcome, dataset: Dataset) -> Outcome:

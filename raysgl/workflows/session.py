@@ -11,7 +11,7 @@ from typing import Any
 from raysgl import __version__
 from raysgl.data.backbones import Backbone, short_name
 from raysgl.data.dataset import Dataset
-from raysgl.errors import RaysglError, redact
+from raysgl.errors import RaysglError
 from raysgl.options import DEFAULT_PENALTY, Options, Point
 from raysgl.progress import Progress
 from raysgl.runtime.jobs import check_lasting
@@ -22,6 +22,7 @@ from raysgl.storage.origin import Origin, same_place
 from raysgl.storage.run import FORMAT, SUMMARY, RunFolder
 from raysgl.tracking.stores import embedded_path, resolve_uri
 from raysgl.tracking.tracker import Tracker
+from raysgl.urls import shown_url
 from raysgl.workflows.features import choose_backbone, quickest, with_features
 from raysgl.workflows.stored import options_to_store, recorded_backbone
 
@@ -90,7 +91,7 @@ class Session:
         self.tracker.log(
             params={"fingerprint": self.fingerprint, "images": len(dataset.table), "features": dataset.width}
         )
-        self.tracker.log_dataset(dataset.name, self.fingerprint, redact(dataset.source or dataset.name))
+        self.tracker.log_dataset(dataset.name, self.fingerprint, shown_url(dataset.source or dataset.name))
         return dataset
 
     def _record_backbone(self) -> None:
@@ -105,8 +106,9 @@ class Session:
     def summary(self, dataset: Dataset, failures: Mapping[str, str], **facts: Any) -> dict[str, Any]:
         data = {
             "name": dataset.name,
-            "location": dataset.root and redact(dataset.root),
+            "location": dataset.root and shown_url(dataset.root),
             "is_folder": dataset.is_folder,
+            "form": dataset.account.form,
             "filing": dataset.filing.value,
             "images": len(dataset.table),
             "categories": int(dataset.table["category"].nunique()),
@@ -195,11 +197,12 @@ def _is_about(run: RunFolder, dataset: Dataset) -> bool:
     if dataset.source is None:
         return False
     if origin := run.marker.origin:
-        return same_place(origin.seen_from(run.location).source, redact(dataset.source))
+        places = (origin.source, origin.seen_from(run.location).source)
+        return any(same_place(place, shown_url(dataset.source)) for place in places)
     if not run.exists(SUMMARY):
         return False
     data = run.summary()["data"]  # format 1
-    return data["name"] == dataset.name and same_place(data["location"] or "", redact(dataset.root or ""))
+    return data["name"] == dataset.name and same_place(data["location"] or "", shown_url(dataset.root or ""))
 
 
 def _begin(
@@ -211,6 +214,6 @@ def _begin(
     run.begin(facts if may_update else facts | listing, overwrite=options.overwrite)
     run.marker.options = options_to_store(options, command, backbone.name if backbone else None)
     if dataset.source or dataset.root:
-        source, root = redact(dataset.source or dataset.root or ""), redact(dataset.root or "")
+        source, root = shown_url(dataset.source or dataset.root or ""), shown_url(dataset.root or "")
         run.marker.origin = Origin.of(source, root, run.location, dataset.table["path"].tolist())
     run.renew(listing)

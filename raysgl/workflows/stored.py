@@ -8,11 +8,12 @@ from typing import Any
 from raysgl.data.backbones import DEFAULT, Backbone, resolve
 from raysgl.data.cache import model_downloads
 from raysgl.data.decoding import Decoding
-from raysgl.errors import RaysglError, redact
+from raysgl.errors import RaysglError
 from raysgl.options import Options, options_of, public_name
 from raysgl.storage.files import absolute, is_url
 from raysgl.storage.origin import Origin, same_place
 from raysgl.storage.run import MARKER, QUARANTINE, SUMMARY, RunFolder
+from raysgl.urls import HIDDEN, shown_url
 
 # These are about one command or one machine, not about the run.
 NOT_INHERITED = {"preset", "from_run", "decisions", "overwrite", "quiet", "verbose"}
@@ -28,12 +29,12 @@ def inherited_options(out: str, command: str) -> dict[str, Any]:
     values = {
         key: stored.get(public_name(key)) for key in options_of(command, internal=True) if key not in NOT_INHERITED
     }
-    if "***" in (values.get("tracking_uri") or "") or os.environ.get("MLFLOW_TRACKING_URI"):
+    if HIDDEN in (values.get("tracking_uri") or "") or os.environ.get("MLFLOW_TRACKING_URI"):
         values["tracking_uri"] = None
-    if "***" in (values.get("negatives") or ""):
+    if HIDDEN in (values.get("negatives") or ""):
         values["negatives"] = None
     if (images := values.get("images")) and run.marker.origin:
-        values["images"] = None if "***" in images else run.marker.origin.relocation(run.location)(images)
+        values["images"] = None if HIDDEN in images else run.marker.origin.relocation(run.location)(images)
     if not os.path.isdir(values.get("cache_dir") or ""):
         values["cache_dir"] = None
     return {key: value for key, value in values.items() if value is not None}
@@ -42,7 +43,9 @@ def inherited_options(out: str, command: str) -> dict[str, Any]:
 def options_to_store(options: Options, command: str, backbone: str | None) -> dict[str, Any]:
     cache_dir = options.cache_dir and os.path.abspath(options.cache_dir)
     others = {
-        key: redact(absolute(place)) for key in ("against", "negatives", "images") if (place := getattr(options, key))
+        key: shown_url(absolute(place))
+        for key in ("against", "negatives", "images")
+        if (place := getattr(options, key))
     }
     return options.record(command) | others | {"backbone": backbone, "cache_dir": cache_dir}
 
@@ -99,7 +102,7 @@ def _anchored(origin: Origin, run: RunFolder) -> Origin:
                     if run.exists(QUARANTINE)
                     else "Run `raysgl clean` on the one you mean"
                 )
-                raise RaysglError(f"{run} may be about {redact(origin.root)}, or about {nearby}. {remedy}.")
+                raise RaysglError(f"{run} may be about {shown_url(origin.root)}, or about {nearby}. {remedy}.")
             old_run = old_project / Path(run.location).relative_to(project)
             return Origin(origin.source, origin.root, str(old_run), origin.witnesses)
     return origin

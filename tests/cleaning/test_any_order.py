@@ -87,8 +87,14 @@ class Project(RuleBasedStateMachine):
     def apply(self, refile, duplicates, steps, **options):
         readable = [path for path in self.data.rglob("*.png") if path.is_file()]
         moves = None
+        options |= {"apply": True, "refile": refile, "duplicates": duplicates}
         with killed_after(steps):
-            moves = raysgl.quarantine(self.root / "run", apply=True, refile=refile, duplicates=duplicates, **options)
+            try:
+                moves = raysgl.quarantine(self.root / "run", **options)
+            except raysgl.RaysglError as refusal:
+                assert "has changed since the run" in str(refusal)
+                self.clean()
+                moves = raysgl.quarantine(self.root / "run", **options)
         if moves is None:
             return
         for copy in moves["to"][(moves["reason"] == "a copy") & (moves["status"] == "moved")]:

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -177,3 +178,12 @@ def test_a_large_search_proposes_twins_and_large_groups_and_little_else():
     assert sum([number, number + 100] in pairs.tolist() for number in range(100)) >= 98
     assert set(range(200, 300)) <= set(pairs.ravel())
     assert len(pairs) < len(rows) / 2
+
+
+@pytest.mark.parametrize("scale", [1, 1e6])
+def test_a_large_index_takes_any_scale_and_keeps_faiss_out_of_this_process(scale):
+    rows = np.random.default_rng(0).normal(size=(5000, 32)).astype(np.float32) * scale
+    rows[-1] = rows[7] * 1.001
+    everyone = np.arange(len(rows))
+    assert [7, 4999] in nearest_pairs(rows.__getitem__, everyone, everyone, relations.BY_FEATURES).tolist()
+    assert "faiss" not in sys.modules

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import raysgl
-from tests.helpers import LOCAL, contents, picture, run, save
+from tests.helpers import LOCAL, contents, decide, run
 
 
 def statuses(moves):
@@ -44,13 +44,9 @@ def test_refile_duplicates_and_decisions(cleaned):
     assert contents(data) == before
 
 
-def test_nothing_changed_is_moved_and_nothing_is_overwritten(cleaned):
+def test_nothing_is_overwritten(cleaned):
     data, _ = cleaned
-    save(picture(5, 5), data / "cat/really-a-dog.png")
-    assert statuses(raysgl.quarantine("run", apply=True)) == {
-        "cat/really-a-dog.png": "left: changed since the run",
-        "dog/junk.png": "moved",
-    }
+    raysgl.quarantine("run", apply=True, decisions=decide(cleaned[1], {"cat/really-a-dog.png": "keep"}))
     (data / "dog/junk.png").write_text("new")
     assert statuses(raysgl.restore("run")) == {"dog/junk.png": "left: another file has its name"}
     (data / "dog/junk.png").unlink()

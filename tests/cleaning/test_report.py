@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import raysgl
 from raysgl.report import offline
-from tests.helpers import LOCAL, photo_folder, picture, save
+from tests.helpers import LOCAL, decide, photo_folder, picture, save
 
 NASTY = "=<img src=x onerror=alert(1)>'\"$x^$<!--<script>"
 
@@ -103,3 +103,11 @@ def test_the_search_page(searched, open_report):
     assert page.inner_text(".conclusion").startswith("Chose adae-plus")
     assert page.get_by_alt_text("The front and its knee").evaluate("image => image.naturalWidth") > 0
     assert set(page.locator("table").first.locator("td:first-child").all_inner_texts()) == set(searched.means["method"])
+
+
+def test_a_colleagues_file_holds_only_their_decisions(cleaned, open_report):
+    raysgl.clean("photos", out="run", decisions=decide(cleaned[1], {"cat/cat1.png": "reject"}), **LOCAL)
+    page = open_report("run", "#screen=queue&kind=off-topic")
+    page.locator(".card .keep").click()
+    page.locator(".verdict").wait_for()
+    assert [(row["path"], row["decision"]) for row in download(page)] == [("dog/junk.png", "keep")]

@@ -73,3 +73,14 @@ def test_an_index_cannot_point_out_of_its_run(cleaned):
     path.write_text(json.dumps(index))
     with pytest.raises(raysgl.RaysglError, match="leads out of"):
         raysgl.load("run")["cat"]
+
+
+def test_a_file_that_cannot_be_judged_has_a_flagged_row(cleaned):
+    save(picture(0, 200), Path("new/good.png"))
+    Path("new/cut.jpg").write_text("hello")
+    Path("new/link.jpg").symlink_to("nowhere")
+    Path("new/README.md").touch()
+    raysgl.score("run", "new", out="new.csv", **HERE)
+    assert pd.read_csv("new.csv").set_index("path")["outlier"].to_dict() == {"good.png": 0, "cut.jpg": 1, "link.jpg": 1}
+    with pytest.raises(raysgl.RaysglError, match=r"item 5 .*not an image"):
+        raysgl.load("run").score([*["new/good.png"] * 5, b"hello"])

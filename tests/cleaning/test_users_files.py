@@ -70,13 +70,9 @@ def test_of_a_link_and_its_target_the_link_goes(data):
     assert os.readlink(data / "cat/best.png") == "cat5.png"
 
 
-@pytest.mark.parametrize("made", ["before", "after"])
-def test_a_link_from_the_right_category_stays_readable(made, data):
-    if made == "after":
-        clean()
+def test_a_link_from_the_right_category_stays_readable(data):
     (data / "dog/link.png").symlink_to(f"../{MISFILED}")
-    if made == "before":
-        clean()
+    clean()
     assert apply()[MISFILED] == "left: a link that stays points to it"
     assert (data / "dog/link.png").is_file()
 
@@ -98,6 +94,9 @@ def test_an_unmounted_quarantine_is_a_refusal(data):
 def test_the_last_copy_stays(fate, data):
     clean()
     fate(data / "fox/fox0.png")
+    with pytest.raises(raysgl.RaysglError, match="has changed since the run"):
+        apply(duplicates=True)
+    clean()
     assert "fox/copy.jpg" not in apply(duplicates=True)
 
 
@@ -105,6 +104,7 @@ def test_a_copy_comes_back_when_its_keeper_is_deleted(data):
     clean()
     apply(duplicates=True)
     (data / "fox/fox0.png").unlink()
+    clean()
     assert apply()["fox/copy.jpg"] == "restored"
 
 

@@ -1,6 +1,5 @@
 """Promise 2: what a released raysgl stored still opens. The files in stored/ are never written again."""
 
-import hashlib
 import json
 import shutil
 import sqlite3
@@ -12,9 +11,6 @@ import pandas as pd
 import pytest
 
 import raysgl
-from raysgl.data import encoder
-from raysgl.data.cache import open_cache
-from raysgl.data.listing import describe_file
 from tests.helpers import LOCAL, contents
 
 
@@ -44,22 +40,8 @@ def test_quarantine_is_restored():
     assert raysgl.restore("clean")[["path", "status"]].to_numpy().tolist() == [["cat/really-a-dog.png", "restored"]]
 
 
-def test_the_cache_is_read():
-    (path,) = Path("cache/features").glob("*.sqlite")
-    with closing(sqlite3.connect(path)) as database:
-        (stamp,) = database.execute("SELECT stamp FROM features").fetchone()
-    with open_cache(Path("cache"), path.stem) as cache:
-        vector = cache.vector_of_format_1("/example/photos/cat/cat0.png", stamp)
-    np.testing.assert_array_equal(vector, np.load("features.npz")["features"][0])
-
-
-def test_the_cache_spares_the_backbone(monkeypatch):
-    location = str(Path("photos/cat/cat0.png").absolute())
-    with closing(sqlite3.connect(next(Path("cache/features").glob("*.sqlite")))) as database, database:
-        key = hashlib.sha256(location.encode()).digest()[:16]
-        database.execute("UPDATE features SET file = ?, stamp = ?", (key, describe_file("", location).stamp))
-    monkeypatch.setattr(encoder, "embed_squares", None)
-    raysgl.embed([location], out="again.npz", backbone="pixels", cache_dir="cache", workers=0)
+def test_the_cache_is_rebuilt():
+    raysgl.embed("photos/cat", out="again.npz", backbone="pixels", cache_dir="cache", workers=0)
     np.testing.assert_array_equal(np.load("again.npz")["features"][0], np.load("features.npz")["features"][0])
 
 

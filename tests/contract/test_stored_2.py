@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import raysgl
-from raysgl.data import encoder
 from tests.helpers import LOCAL, contents
 
 
@@ -30,9 +29,8 @@ def test_the_evidence_and_the_decisions_give_the_export():
     assert Path("cleaned/dog/really-a-dog.png").exists()
 
 
-def test_quarantine_is_restored_and_the_cache_knows_every_image(monkeypatch):
+def test_quarantine_is_restored_and_the_cache_is_rebuilt():
     assert raysgl.restore("clean")["status"].tolist() == ["restored"] * 3
-    monkeypatch.setattr(encoder, "embed_squares", None)
     raysgl.embed("photos", out="again.npz", backbone="pixels", cache_dir="cache", workers=0)
     np.testing.assert_array_equal(np.load("again.npz")["features"], np.load("features.npz")["features"])
 

@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 import raysgl
 from raysgl.data import backbones, encoder, networks
 from raysgl.numerics import unit_rows
+from raysgl.scoring.onnx import PictureEmbedding
 from tests.cleaning.test_copies import photo
 from tests.helpers import LOCAL, photo_folder
 
@@ -32,6 +33,12 @@ def without_a_crop():
     model = hub.ViTForImageClassification(hub.ViTConfig(**VIT))
     processor = hub.DeiTImageProcessor(size=SQUARE, crop_size={"height": 32, "width": 32}, do_center_crop=False)
     return model, processor, lambda pixels: model.vit(pixels).last_hidden_state[:, 0]
+
+
+def squashed_and_cropped():
+    model = hub.DeiTModel(hub.DeiTConfig(**VIT))
+    processor = hub.DeiTImageProcessor(size={"height": 80, "width": 80}, crop_size=SQUARE)
+    return model, processor, lambda pixels: model(pixels).pooler_output
 
 
 def mobile_vit():
@@ -69,7 +76,9 @@ def saved(make):
     return processor, own_output
 
 
-@pytest.mark.parametrize("make", [clip, without_a_crop, mobile_vit, convnext, masked_autoencoder, ijepa])
+@pytest.mark.parametrize(
+    "make", [clip, without_a_crop, squashed_and_cropped, mobile_vit, convnext, masked_autoencoder, ijepa]
+)
 def test_a_model_gives_its_own_output(make):
     processor, own_output = saved(make)
     if make is clip:  # as a whole CLIPProcessor is saved
@@ -82,19 +91,26 @@ def test_a_model_gives_its_own_output(make):
     assert np.linalg.norm(ours - theirs) < 0.03 * np.linalg.norm(theirs)
 
 
-def test_a_timm_model_gives_its_own_output():
+@pytest.mark.parametrize(
+    "framing", [{}, {"crop_mode": "squash"}, {"crop_mode": "border"}, {"input_size": (3, 160, 96)}], ids=str
+)
+def test_a_timm_model_gives_its_own_output(framing):
     import timm
 
-    model = timm.create_model("test_convnext", num_classes=0).eval()
+    model = timm.create_model("test_convnext", num_classes=0, pretrained_cfg_overlay=framing).eval()
     Path("model").mkdir()
     save_file(model.state_dict(), "model/model.safetensors")
     settings = {key: value for key, value in model.pretrained_cfg.items() if key not in ("url", "hf_hub_id")}
     Path("model/config.json").write_text(json.dumps({"architecture": "test_convnext", "pretrained_cfg": settings}))
     backbone = backbones.resolve("model")
-    ours = encoder.embed_squares(backbone, [encoder.square_for(backbone, PICTURE)])
+    square = encoder.square_for(backbone, PICTURE)
+    prepared = timm.data.create_transform(**timm.data.resolve_model_data_config(model))(PICTURE)
+    assert np.abs((square / 255 - backbone.mean) / backbone.std - prepared.permute(1, 2, 0).numpy()).mean() < 0.02
     with torch.inference_mode():
-        theirs = model(timm.data.create_transform(**timm.data.resolve_model_data_config(model))(PICTURE)[None]).numpy()
-    assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(theirs)
+        theirs = model(prepared[None]).numpy()
+        for_onnx = PictureEmbedding(backbone)(torch.tensor(np.asarray(PICTURE))[None]).numpy()
+    for ours in (encoder.embed_squares(backbone, [square]), for_onnx):
+        assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(theirs)
 
 
 def test_a_checkpoint_with_other_keys_is_refused():

@@ -7,13 +7,17 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+import zlib
 from pathlib import Path
 
+import inflate64
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import raysgl
+from raysgl.data.containers import tars
+from raysgl.data.images import read_file
 from tests.helpers import LOCAL, contents, dirty_folder, serving
 
 
@@ -137,3 +141,113 @@ def test_limits_under_a_cap_on_memory():
     expected |= dict.fromkeys(["many.zip", "many.tar", "many.parquet"], "members")
     lines = subprocess.check_output([sys.executable, "-c", CAPPED, *expected], text=True, timeout=60).splitlines()
     assert [words in line for line, words in zip(lines, expected.values(), strict=True)] == [True] * 5
+
+
+def tar_of(members, path="d.tar"):
+    with tarfile.open(path, "w:gz" if path.endswith("gz") else "w") as tar:
+        for name, data in members:
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            tar.addfile(info, io.BytesIO(data))
+    return path
+
+
+def samples(*suffixes, label="cls", key="{kind}{number}"):
+    return [
+        (f"{key.format(kind=kind, number=number)}.{suffix}", kind.encode() if suffix == label else b"x" * 600)
+        for kind in ("cat", "dog")
+        for number in range(4)
+        for suffix in (label, *suffixes)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("members", "sidecars"),
+    [
+        (samples("jpg", key="{number}"), 0),
+        (samples("jpg", key="{kind}.{number}"), 0),
+        (samples("input.jpg", label="output.cls"), 0),
+        (samples("jpg", "json.gz", "depth.png"), 16),
+    ],
+    ids=["repeated keys", "dotted names", "the last suffix", "companions"],
+)
+def test_a_shards_samples(members, sidecars):
+    summary = raysgl.inspect(tar_of(members)).summary
+    assert (summary["categories"], summary["sidecars"], summary["skipped"]) == ({"cat": 4, "dog": 4}, sidecars, 0)
+
+
+def test_what_a_shard_leaves_open_is_named_with_its_option():
+    assert "--exclude '*.right.jpg'" in raysgl.inspect(tar_of(samples("left.jpg", "right.jpg"))).summary["doubts"][0]
+    assert "--category-column: kind" in raysgl.inspect(tar_of(samples("jpg", label="kind"))).summary["doubts"][0]
+    assert len(raysgl.inspect("d.tar", category_column="kind").summary["categories"]) == 2
+    pq.write_table(pa.table({"image": [b"x"] * 2, "breed": ["a", "b"]}), "d.parquet")
+    assert "--category-column: breed" in raysgl.inspect("d.parquet").summary["doubts"][0]
+
+
+def test_numbered_archives_may_be_categories():
+    Path("d").mkdir()
+    for number in range(2):
+        tar_of([("a.jpg", b"x"), ("b.jpg", b"x")], f"d/{number}.tar")
+    assert "--category-depth 1" in raysgl.inspect("d").summary["doubts"][0]
+    assert raysgl.inspect("d", category_depth=1).summary["categories"] == {"0": 2, "1": 2}
+
+
+def test_a_bad_header_is_reported_and_the_rest_is_read():
+    data = bytearray(Path(tar_of([(f"{number}.jpg", b"x" * 100) for number in range(40)])).read_bytes())
+    data[25 * 1024 : 25 * 1024 + 8] = b"damaged!"
+    Path("d.tar").write_bytes(data)
+    found = raysgl.inspect("d.tar")
+    assert (len(found.images), found.skipped["reason"][0][:24]) == (39, "damaged from byte 25,600")
+
+
+def test_a_compressed_tar_is_unpacked_once_and_within_its_limit(monkeypatch):
+    names = [f"{number}.jpg" for number in range(50)]
+    tar_of([(name, name.encode() * 1000) for name in reversed(names)], "d.tgz")
+    rewinds, rewind = [], gzip._GzipReader._rewind
+    monkeypatch.setattr(gzip._GzipReader, "_rewind", lambda reader: rewinds.append(1) or rewind(reader))
+    assert [read_file(f"d.tgz/{name}") for name in names] == [name.encode() * 1000 for name in names]
+    assert len(rewinds) <= 1
+    monkeypatch.setattr(tars, "MAX_UNPACKED", 100_000)
+    with pytest.raises(raysgl.RaysglError, match="limit for a compressed tar"):
+        raysgl.inspect("d.tgz")
+
+
+def test_zips_as_other_programs_write_them(monkeypatch):
+    picture = b"a picture " * 500
+    deflater = inflate64.Deflater()
+    monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 0)  # so that it has Zip64's end record
+    with zipfile.ZipFile("d.zip", "w") as packed:
+        packed.writestr("cafXX/1.jpg", deflater.deflate(picture) + deflater.flush())
+        (info,) = packed.infolist()
+        info.compress_type, info.file_size, info.CRC = 9, len(picture), zlib.crc32(picture)
+    data = bytearray(Path("d.zip").read_bytes().replace(b"cafXX", "café".encode()))
+    data[-10:-2] = b"\xff" * 8
+    Path("d.zip").write_bytes(data)
+    assert raysgl.inspect("d.zip").images["path"].tolist() == ["café/1.jpg"]
+    assert read_file("d.zip/café/1.jpg") == picture
+
+
+def test_parquet_rows_that_only_name_their_file_and_a_second_image(cleaned):
+    paths = sorted(cleaned[0].glob("*/*"))
+    images = [
+        {"bytes": path.read_bytes() if number % 2 else None, "path": str(path.relative_to(Path.cwd()))}
+        for number, path in enumerate(paths)
+    ]
+    masks = [{"bytes": paths[0].read_bytes(), "path": None}] * len(paths)
+    pq.write_table(
+        pa.table({"image": images, "seg": masks, "label": [path.parent.name for path in paths]}), "d.parquet"
+    )
+    assert by_content(raysgl.clean("d.parquet", out="packed", backbone="pixels", **LOCAL)).equals(
+        by_content(cleaned[1])
+    )
+    raysgl.export("packed", to="cleaned", quiet=True)
+    assert set(contents(Path("cleaned-masks")).values()) == {paths[0].read_bytes()}
+    assert len(list(Path("cleaned-masks").glob("*/*_seg.png"))) == 73
+
+
+def test_hugging_faces_arrow_files_are_refused_by_name():
+    import datasets
+
+    datasets.DatasetDict(train=datasets.Dataset.from_dict({"image": [b"x"]})).save_to_disk("d")
+    with pytest.raises(raysgl.RaysglError, match="save_to_disk"):
+        raysgl.inspect("d")

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from raysgl.data.images import UnreadableError, centre_square, decode
+from raysgl.data.framing import centre
+from raysgl.data.images import UnreadableError, decode
 from tests.helpers import ROOT, picture
 
 PICTURE = picture(0, 0, 64)
@@ -60,7 +61,7 @@ def test_exif_rotation():
 
 @pytest.mark.parametrize("size", [(1, 1), (60_000, 2), (3, 20_000)])
 def test_extreme_shapes(size):
-    square = centre_square(decode(encoded(Image.new("RGB", size, "red"), "PNG"), 224)[0], 224)
+    square = centre(decode(encoded(Image.new("RGB", size, "red"), "PNG"), 224)[0], (224, 224))
     assert square.shape == (224, 224, 3)
     assert (square == [255, 0, 0]).all()
 

@@ -64,7 +64,7 @@ def test_names_that_are_only_categories(names):
 def test_numbered_folders_beside_their_tables_are_shards():
     touch("d/00000_stats.json", "d/00001.parquet", "d/00000/cat0.txt", "d/00000/cat0.json")
     summary = tree("00000", "00001").summary
-    assert (summary["categories"], summary["sidecars"], summary["skipped"]) == ({"d": 12}, 4, 0)
+    assert (summary["categories"], summary["sidecars"], summary["skipped"]) == ({"d": 12}, 2, 2)
 
 
 def test_one_good_category_and_its_defects():

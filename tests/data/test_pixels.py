@@ -14,7 +14,7 @@ import raysgl
 from raysgl.data.decoding import Decoding
 from raysgl.data.images import decode
 from tests.data.test_images import PICTURE, distance, encoded
-from tests.helpers import LOCAL, photo_folder, picture, save
+from tests.helpers import LOCAL, picture, save
 
 
 def features(data, **options):
@@ -119,11 +119,28 @@ def test_odd_metadata_harms_no_picture():
     assert distance(encoded(PICTURE.rotate(90), "JPEG", exif=exif, quality=95), PICTURE) < 3
 
 
-def test_export_keeps_every_band():
-    photo_folder(Path("d"), ("cat",), 9)
-    tifffile.imwrite(
-        "d/cat/bands.tif", np.dstack([picture(0, 50)] * 2), photometric="minisblack", planarconfig="contig"
-    )
-    raysgl.clean("d", out="run", backbone="pixels", rounds=1, threshold=1, **LOCAL)
-    raysgl.export("run", to="cleaned", quiet=True)
-    assert Path("cleaned/cat/bands.tif").read_bytes() == Path("d/cat/bands.tif").read_bytes()
+def tiff_of(values, **settings):
+    file = io.BytesIO()
+    tifffile.imwrite(file, values, **settings)
+    return file.getvalue()
+
+
+def test_thirteen_bands_as_tifffile_saves_them():
+    bands = np.dstack([PICTURE] * 5)[..., :13]
+    assert distance(tiff_of(bands), PICTURE) == 0
+    assert distance(tiff_of(bands.astype("u2") * 257), PICTURE) == 0
+
+
+def test_deep_ink_is_ink():
+    ink = np.asarray(PICTURE.convert("CMYK")).astype("u2") * 257
+    assert distance(tiff_of(ink, photometric="separated"), PICTURE) < 1
+    assert distance(tiff_of(ink, photometric="separated", planarconfig="contig", compression="zstd"), PICTURE) < 1
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("bands", [slice(None), 0], ids=["colour", "grey"])
+def test_a_deep_tiff_is_turned_as_one_of_8_bits_is(orientation, bands):
+    values, tag = np.asarray(PICTURE)[:40, :, bands], [(274, "H", 1, orientation, False)]
+    plain = decode(tiff_of(values, extratags=tag), None).image
+    deep = decode(tiff_of(values.astype("u2") * 16, extratags=tag), None, Decoding(levels={"integer": [0, 4080]}))
+    np.testing.assert_array_equal(deep.image, plain)

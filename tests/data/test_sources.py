@@ -17,6 +17,7 @@ from raysgl.data.sources import open_data
 from raysgl.options import Options
 from raysgl.storage.tables import read_table, write_table
 from raysgl.storage.user_csv import read_user_rows
+from tests.helpers import picture, save
 
 
 def touch(*paths):
@@ -44,6 +45,8 @@ def test_a_folder_as_people_have_it():
         *(f"d/{name}" for name in ["a/1.JPG", "a/deep/er/2", "train/1.jpg", "loose.jpg", "a/notes.txt", *litter]),
         "elsewhere/3.jpg",
     )
+    save(picture(0, 0), Path("d/a/deep/er/2"), format="PNG")
+    touch("d/a/LICENSE", "d/a/.hidden.jpg")
     os.mkdir("d/empty")
     for link, target in {"d/a/loop": "..", "d/a/broken.jpg": "nowhere", "d/linked": "../elsewhere"}.items():
         os.symlink(target, link)
@@ -59,6 +62,8 @@ def test_a_folder_as_people_have_it():
     assert skipped == {
         "loose.jpg": "in no category",
         "a/notes.txt": "not an image",
+        "a/LICENSE": "not an image",
+        "a/.hidden.jpg": "hidden, since its name starts with a dot",
         "empty/": "an empty folder",
         "a/loop/": "a link that loops",
         "a/broken.jpg": "a broken link",

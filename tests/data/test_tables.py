@@ -148,3 +148,19 @@ def test_python_objects_give_the_folders_features():
     assert raysgl.inspect(torch.utils.data.Subset(folder, [0, 8])).summary["categories"] == {"cat": 1, "fox": 1}
     assert raysgl.inspect(datasets.DatasetDict(train=hub, validation=hub)).summary["splits"] == {"train": 9, "val": 9}
     assert raysgl.inspect(pd.DataFrame(np.eye(3))).summary["images"] == 3
+
+
+def test_fiftyones_labels_and_its_folder_without_any(images):
+    classes = ["cat", "dog", "fox"]
+    labels = {name: classes.index(label) for name, label in LABELS.items()}
+    Path("d/labels.json").write_text(json.dumps({"classes": classes, "labels": labels}))
+    assert read("d") == LABELS
+    Path("d/labels.json").rename("d/classes.json")
+    assert "classes.json may hold labels" in raysgl.inspect("d").summary["doubts"][0]
+    touch("e/cat/1.jpg", "e/dog/2.jpg", "e/_unlabeled/3.jpg")
+    assert raysgl.inspect("e").skipped.to_numpy().tolist() == [["_unlabeled/3.jpg", "in no category"]]
+
+
+def test_spaces_around_a_label_make_no_category(images):
+    write("d/metadata.jsonl", "", lambda name, label: json.dumps({"file_name": name, "label": f" {label} "}))
+    assert read("d") == read("d/metadata.jsonl") == LABELS

@@ -129,3 +129,11 @@ def test_rounds_before_the_first_that_counts_repeat_it():
     first, second, third = model.staged_score_samples(TEST)
     np.testing.assert_array_equal(first, second)
     np.testing.assert_allclose(third, model.score_samples(TEST), rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", [name for name in raysgl.__all__ if name[0].isupper() and name != "RaysglError"])
+@pytest.mark.parametrize("width", [5, 40])
+def test_identical_training_rows_are_no_outliers(name, width):
+    rows = np.full((20, width), 0.3)
+    assert (getattr(raysgl, name)(random_state=0).fit(rows).predict(rows) == 1).all()
+    assert (getattr(raysgl, name)(random_state=0, novelty=False).fit_predict(rows) == 1).all()

@@ -4,7 +4,6 @@ import json
 import os
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -13,7 +12,7 @@ from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE
 
 import raysgl
 from raysgl.progress import Progress
-from raysgl.runtime import connection, devices
+from raysgl.runtime import connection, devices, ray_private
 from raysgl.work import Task
 from tests.helpers import TINY_SEARCH, blobs, free_port, wait_for
 from tests.service.head import started_head
@@ -63,7 +62,7 @@ def test_an_actor_is_replaced_after_a_cuda_error(cluster):
 @pytest.mark.parametrize(("gibibytes", "actors"), [(0.5, 1), (5, 5), (64, 16)])
 def test_free_memory_caps_the_actors(gibibytes, actors, monkeypatch):
     monkeypatch.setattr(connection.joblib, "cpu_count", lambda: 16)
-    monkeypatch.setattr(connection.psutil, "virtual_memory", lambda: SimpleNamespace(available=int(gibibytes * 2**30)))
+    monkeypatch.setattr(ray_private, "free_memory", lambda: int(gibibytes * 2**30))
     assert connection.cores_with_memory(Progress(quiet=True)) == actors
 
 
@@ -116,3 +115,9 @@ def test_ray_client(token, tmp_path, searched):
         wait_for(lambda: any(each.laddr.port == port for each in psutil.net_connections()))
         result = raysgl.search(*blobs(), **TINY_SEARCH, address=f"ray://127.0.0.1:{port}", tracking=False)
     assert result.front.equals(searched.front)
+
+
+def test_a_containers_limit_counts(monkeypatch):
+    assert 0 < ray_private.free_memory() <= psutil.virtual_memory().total
+    monkeypatch.setattr(ray_private.utils, "get_system_memory", lambda: 2**20)
+    assert connection.cores_with_memory(Progress(quiet=True)) == 1

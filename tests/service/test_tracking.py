@@ -12,7 +12,6 @@ import psutil
 import pytest
 
 import raysgl
-from raysgl.errors import redact
 from raysgl.tracking.process import take_helper
 from raysgl.workflows import logs
 from tests.helpers import LOCAL, RAYSGL, TINY_SEARCH, answers, blobs, dirty_folder, free_port, wait_for
@@ -181,17 +180,3 @@ def test_a_helper_that_is_told_of_no_run_ends_quietly():
     with take_helper() as helper:
         answer, _ = helper.communicate(timeout=120)
     assert (answer, helper.returncode) == ("", 0)
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "postgresql://me:s3cr3t@db/x",
-        "s3://key:a/s3cr3t+b@bucket/x",
-        "http://me:p@s3cr3t@host",
-        "https://host/x?a=1&X-Amz-Signature=s3cr3t",
-    ],
-)
-def test_secrets_are_hidden(url):
-    assert "s3cr3t" not in redact(f"Cannot open {url}: no") + str(raysgl.RaysglError(url))
-    assert redact(url).startswith(url.partition(":")[0])

@@ -61,3 +61,14 @@ def test_the_example(monkeypatch):
     assert "The knee of 18 trials" in subprocess.check_output(
         [sys.executable, ROOT / "examples/tune_forest.py"], text=True, timeout=240
     )
+
+
+def test_a_trial_without_its_metric_is_ranked_last():
+    def suggestions(failed):
+        search, configs = searcher(), []
+        for trial in range(16):
+            configs.append(config := search.suggest(str(trial)))
+            search.on_trial_complete(str(trial), {"low": config["x"], "high": failed if trial % 2 else 1})
+        return configs
+
+    assert suggestions(None) == suggestions(float("nan"))

@@ -3,6 +3,7 @@
 import errno
 import functools
 import os
+import posixpath
 import re
 import threading
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from raysgl.data.containers.zips import Zip
 from raysgl.errors import RaysglError, describe
 from raysgl.storage import web
 from raysgl.storage.files import filesystem, is_url, open_bytes
+from raysgl.urls import shown_url, without_query
 
 KINDS: dict[str, type[Container]] = {".zip": Zip, ".tar": Tar, ".tar.gz": Tar, ".tgz": Tar, ".parquet": Parquet}
 OPEN_AT_ONCE = 8
@@ -32,6 +34,12 @@ def stem_of(name: str) -> str | None:
     """A container's name without its suffix; None for any other name."""
     found = _AT_END.search(name)
     return name[: found.start()] if found else None
+
+
+def name_of(location: str) -> str:
+    """The last part of a location, without the queries that its web address has."""
+    member = member_at(location)
+    return posixpath.basename(member.name if member else without_query(shown_url(location)).rstrip("/"))
 
 
 def member_at(location: str) -> Member | None:

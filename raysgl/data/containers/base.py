@@ -22,6 +22,7 @@ class Columns:
 
     path: str | None = None
     category: str | None = None
+    keep_cells: bool = False  # of the other columns
 
 
 @dataclass
@@ -32,7 +33,35 @@ class Members:
     sizes: list[int]
     labels: list[str] | None = None  # "" for a member without one
     splits: list[str] | None = None
+    cells: list[dict[str, str]] | None = None
+    are_pictures: bool = False  # all of them, whatever their names
     problems: list[str] = field(default_factory=list)  # of the container as a whole
+    skipped: list[tuple[str, str]] = field(default_factory=list)  # members that are not among the names, and why
+    label_files: list[str] = field(default_factory=list)  # nor are these, which gave the labels
+    columns: list[str] = field(default_factory=list)  # those of `cells`
+    fields: list[str] = field(default_factory=list)  # what --category-column could name
+    masks: dict[str, dict[str, str]] = field(default_factory=dict)  # for a member, its further images by column
+    links: dict[str, str] = field(default_factory=dict)  # for a member that only names a file, that file
+
+
+class MemberNames:
+    """An archive may hold a name twice. From the second time on, a sample's names are numbered: 1~2.jpg, 1~2.cls."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._times: dict[str, int] = {}
+
+    def unique(self, name: str) -> str:
+        folder, slash, base = name.rpartition("/")
+        stem, dot, suffix = base.partition(".")
+        key = folder + slash + stem
+        if key in self._times:
+            name = f"{key}~{self._times[key]}{dot}{suffix}"
+        while name in self._taken:
+            self._times[key] = self._times.get(key, 1) + 1
+            name = f"{key}~{self._times[key]}{dot}{suffix}"
+        self._taken.add(name)
+        return name
 
 
 class Container(ABC):

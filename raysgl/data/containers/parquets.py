@@ -11,7 +11,9 @@ import pyarrow.parquet as pq
 
 from raysgl.data.containers.base import LABEL_NAMES, Columns, Container, LimitError, Members
 from raysgl.errors import RaysglError
+from raysgl.storage.tables import cell_text
 from raysgl.storage.user_csv import plain_heading
+from raysgl.urls import without_query
 
 MAX_GROUP_BYTES = 2**30  # a row group is read whole
 _ROWS_AT_A_TIME = 256
@@ -36,11 +38,24 @@ class Parquet(Container):
             return Members([], [])
         images = self._column([columns.path or "image"], self._image_columns, "--path-column", columns.path)
         images = images or self._image_columns[0]
-        folder = "" if images == self._image_columns[0] else f"{self._image_columns.index(images)}/"
         stems = self._file_names(images)
-        names = [f"{folder}{row:07}{'-' * bool(stem)}{stem}" for row, stem in enumerate(stems)]
-        splits = self._texts("split") if "split" in self._schema.names else None
-        return Members(names, [0] * len(names), self._labels(columns.category), splits)
+        names = self._names(images, stems)
+        label = self._label_column(columns.category)
+        split = "split" if "split" in self._schema.names else None
+        others = [name for name in self._schema.names if name not in (*self._image_columns, label, split)]
+        masks = {column: self._names(column, stems) for column in self._image_columns if column != images}
+        return Members(
+            names,
+            [0] * len(names),
+            self._labels(label) if label else None,
+            self._texts(split) if split else None,
+            self._cells(others) if columns.keep_cells and others else None,
+            are_pictures=True,
+            columns=others,
+            fields=others,
+            masks={name: {key: own[row] for key, own in masks.items()} for row, name in enumerate(names) if masks},
+            links={names[row]: path for row, path in self._links(images).items()},
+        )
 
     def size_of(self, name: str) -> int:
         self._place(name)
@@ -75,28 +90,48 @@ class Parquet(Container):
             raise KeyError(name)
         return int(row), self._image_columns[int(column)]
 
-    def _file_names(self, images: str) -> list[str]:
+    def _names(self, column: str, stems: list[str]) -> list[str]:
+        number = self._image_columns.index(column)
+        folder = f"{number}/" if number else ""
+        return [f"{folder}{row:07}-{stem}" if stem else f"{folder}{row:07}" for row, stem in enumerate(stems)]
+
+    def _paths(self, images: str) -> list[str]:
         kind = self._schema.field(images).type
         if not pa.types.is_struct(kind) or kind.get_field_index("path") < 0:
             return [""] * self._starts[-1]
-        paths = self._parquet.read([f"{images}.path"]).flatten().column(0).to_pylist()
-        return [(path or "").replace("\\", "/").rpartition("/")[2] for path in paths]
+        return self._parquet.read([f"{images}.path"]).flatten().column(0).fill_null("").to_pylist()
 
-    def _labels(self, named: str | None) -> list[str] | None:
-        about = json.loads((self._schema.metadata or {}).get(b"huggingface", "{}"))
-        features = about.get("info", {}).get("features", {})
-        classes = {
-            key: value["names"] for key, value in features.items() if isinstance(value, dict) and "names" in value
-        }
+    def _file_names(self, images: str) -> list[str]:
+        return [without_query(path).replace("\\", "/").rpartition("/")[2] for path in self._paths(images)]
+
+    def _links(self, images: str) -> dict[int, str]:
+        """By row, the paths of the images that have no bytes. The statistics spare reading the others."""
+        leaves = [leaf.path for leaf in self._parquet.schema]
+        if f"{images}.path" not in leaves:
+            return {}
+        paths = self._paths(images)
+        links: dict[int, str] = {}
+        for group, start in enumerate(self._starts[:-1]):
+            statistics = self._parquet.metadata.row_group(group).column(leaves.index(f"{images}.bytes")).statistics
+            if statistics is not None and statistics.has_null_count and not statistics.null_count:
+                continue
+            is_missing = [flag for part in self._read_group(group, images) for flag in part.is_null().to_pylist()]
+            links |= {row: paths[row] for row, missing in enumerate(is_missing, start) if missing and paths[row]}
+        return links
+
+    def _label_column(self, named: str | None) -> str | None:
         plain = [
             field.name for field in self._schema if not (pa.types.is_nested(field.type) or _holds_bytes(field.type))
         ]
-        wanted = [named] if named else [*LABEL_NAMES, *classes]
-        column = self._column(wanted, plain, "--category-column", named)
-        if column is None or column not in classes:
-            return self._texts(column) if column else None
-        names = {str(number): name for number, name in enumerate(classes[column])}
-        return [names.get(number, "") for number in self._texts(column)]  # a test set's are -1
+        wanted = [named] if named else [*LABEL_NAMES, *class_names(self._schema)]
+        return self._column(wanted, plain, "--category-column", named)
+
+    def _labels(self, column: str) -> list[str]:
+        return with_class_names(self._parquet.read([column]))[column].cast(pa.string()).fill_null("").to_pylist()
+
+    def _cells(self, columns: list[str]) -> list[dict[str, str]]:
+        rows = with_class_names(self._parquet.read(columns)).to_pylist()
+        return [{heading: cell_text(value) for heading, value in row.items()} for row in rows]
 
     def _texts(self, column: str) -> list[str]:
         return self._parquet.read([column]).column(0).cast(pa.string()).fill_null("").to_pylist()
@@ -108,6 +143,23 @@ class Parquet(Container):
         if named and not found:
             raise RaysglError(f"{option} {named} is not in the Parquet file. Choose from: {', '.join(columns)}.")
         return found
+
+
+def class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """By column, the names that Hugging Face's class numbers stand for."""
+    about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = about.get("info", {}).get("features", {})
+    return {key: value["names"] for key, value in features.items() if isinstance(value, dict) and "names" in value}
+
+
+def with_class_names(table: pa.Table) -> pa.Table:
+    """A test set's numbers are -1, which has no name."""
+    for column, names in class_names(table.schema).items():
+        if column in table.column_names and pa.types.is_integer(table[column].type):
+            by_number = dict(enumerate(names))
+            named = pa.array([by_number.get(number) for number in table[column].to_pylist()], pa.string())
+            table = table.set_column(table.column_names.index(column), column, named)
+    return table
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:

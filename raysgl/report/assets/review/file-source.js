@@ -71,13 +71,18 @@ export class FileSource {
     return jpeg && `data:image/jpeg;base64,${jpeg}`;
   }
 
+  // Only what was decided here, so that the file undoes nothing that its reader has decided since. Files with the same
+  // bytes are listed without a decision, so that none is taken for a rejected one.
   decisionsFile() {
     const cell = (text, prefix) => `"${((FORMULA.test(text) ? prefix : "") + text).replaceAll('"', '""')}"`;
-    const rows = this.#current([...this.#cards.keys()])
-      .filter((card) => card.decision)
-      .map(({ path, category, decision, content }) =>
-        [cell(path, "./"), cell(category, "'"), decision.choice, cell(decision.to, "'"), `sha256:${content}`].join(","),
+    const row = (card) => {
+      const { choice, to } = this.#ownDecisionOf(card) ?? { choice: "", to: "" };
+      return [cell(card.path, "./"), cell(card.category, "'"), choice, cell(to, "'"), `sha256:${card.content}`].join(
+        ",",
       );
+    };
+    const contents = new Set(this.#data.cards.filter((card) => this.#ownDecisionOf(card)).map((card) => card.content));
+    const rows = this.#data.cards.filter((card) => contents.has(card.content)).map(row);
     return ["path,category,decision,to,content", ...rows, ""].join("\n");
   }
 
@@ -98,9 +103,15 @@ export class FileSource {
   }
 
   #decisionOf(card) {
+    const own = this.#ownDecisionOf(card);
+    return own === undefined ? card.decision : own;
+  }
+
+  // null if it was taken back here, and undefined if it was not touched.
+  #ownDecisionOf(card) {
     const key = this.#keyOf(card);
     const stored = this.limitation ? this.#unsaved.get(key) : localStorage.getItem(key);
-    return stored ? JSON.parse(stored) : card.decision;
+    return stored ? JSON.parse(stored) : undefined;
   }
 
   #keyOf(card) {
