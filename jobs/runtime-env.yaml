@@ -12,6 +12,7 @@ pip:
   - fsspec>=2025.3
   - huggingface-hub>=1.3
   - imagecodecs>=2024.9.22
+  - inflate64>=1.0.1
   - jinja2>=3.1
   - joblib>=1.4
   - matplotlib>=3.9
@@ -36,6 +37,7 @@ pip:
   - scikit-learn>=1.7
   - scipy>=1.14
   - sentencepiece>=0.2
+  - tenacity>=9
   - threadpoolctl>=3.5
   - tifffile>=2024.9.20
   - timm>=1.0.26

@@ -32,7 +32,7 @@ def write_metadata(images: pd.DataFrame, folder: Path, final: Path) -> tuple[pd.
         tables.write_table(table, file)
     remarks = _renamed_categories(images)
     if (images["split"] == "").all():
-        return table, [*remarks, *_false_splits(images, final), *_misread_labels(images)]
+        return table, [*remarks, *_false_splits(images, final), *_misread_labels(images, final)]
     _write_split_tables(table, images, folder)
     return table, [*remarks, *_false_splits(images, final), *_even_out_classes(images, folder, final)]
 
@@ -102,7 +102,7 @@ def _false_splits(images: pd.DataFrame, final: Path) -> list[str]:
     ]
 
 
-def _misread_labels(images: pd.DataFrame) -> list[str]:
+def _misread_labels(images: pd.DataFrame, final: Path) -> list[str]:
     """It reads metadata.csv with pandas' defaults, by which NA is missing and 01 is 1."""
     labels = pd.DataFrame({"label": images["destination"].unique()})
     file = io.BytesIO()
@@ -113,7 +113,7 @@ def _misread_labels(images: pd.DataFrame) -> list[str]:
         return []
     return [
         f"Hugging Face would misread the labels {_listed(misread)} in {METADATA}. "
-        "To take them from the folders, load the export with drop_metadata=True and drop_labels=False."
+        f"To take them from the folders, use load_dataset('imagefolder', data_files='{final}/*/*')."
     ]
 
 

@@ -53,9 +53,11 @@ class PictureEmbedding(nn.Module):
         planes = (planes @ across.transpose(2, 3)).round().clamp(0, 255)
         planes = (down @ planes).round().clamp(0, 255)
         planes = planes.flip(1) if self.blue_first else planes
-        squares = (planes.permute(0, 2, 3, 1) - self.mean) / self.std
-        if self.fit == PAD:  # with the mean colour, which is zero here
-            squares = squares * down.sum(dim=3)[0, :, :, None, None] * across.sum(dim=3)[..., None]
+        squares = planes.permute(0, 2, 3, 1)
+        if self.fit == PAD:
+            is_inside = down.sum(dim=3)[0, :, :, None, None] * across.sum(dim=3)[..., None] > 0.5
+            squares = torch.where(is_inside, squares, self.mean.round())
+        squares = (squares - self.mean) / self.std
         return squares.flatten(1) if self.network is None else self.network(squares.permute(0, 3, 1, 2))
 
     def _resized(self, width: torch.Tensor, height: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -58,7 +58,7 @@ def export(
     problems = dict(dataset.skipped)
     lost = [(path, problems.get(path, "no longer there")) for path in own["path"][stays & ~is_there]]
     skipped = pd.DataFrame([*lost, *exported.skipped], columns=["path", "reason"])
-    unused = _unused(dataset, own)
+    unused = _unused(dataset, own, skipped)
     _tell(exported, skipped, unused, target, progress)
     summary = {
         "command": "export",
@@ -91,10 +91,10 @@ def _with_cells(images: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
     return images.assign(cells=[cells.get(key, {}) for key in images[current.KEY].itertuples(index=False, name=None)])
 
 
-def _unused(dataset: Dataset, judged: pd.DataFrame) -> pd.DataFrame:
+def _unused(dataset: Dataset, judged: pd.DataFrame, reported: pd.DataFrame) -> pd.DataFrame:
     """What DATA holds that is neither in the export nor removed from it."""
-    paths = set(judged["path"].tolist())
-    rows = [(path, why) for path, why in dataset.skipped if path not in paths or why == "listed twice"]
+    paths, known = set(judged["path"].tolist()), set(reported["path"].tolist())
+    rows = [(path, why) for path, why in dataset.skipped if path not in known]
     rows += [(path, "the run could not use it") for path in dataset.table["path"].tolist() if path not in paths]
     return pd.DataFrame(rows, columns=["path", "reason"])
 

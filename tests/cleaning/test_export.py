@@ -29,6 +29,10 @@ def hugging_face(folder=None, **settings):
     return datasets.load_dataset("imagefolder", data_dir=folder, cache_dir="hf", **settings)
 
 
+def as_remarked(remark):
+    return hugging_face(data_files=ast.literal_eval(re.search(r"data_files=(.*)\)", remark)[1]))
+
+
 def labels_by_split(loaded):
     return {split: Counter(rows.features["label"].int2str(list(rows["label"]))) for split, rows in loaded.items()}
 
@@ -125,15 +129,15 @@ def test_hugging_face_gets_the_exact_splits_labels_and_class_numbers():
 def test_a_split_that_hugging_face_would_invent_comes_with_the_way_to_load(counts):
     clean(split_folder(["cat", "test tube"], counts), threshold=1)
     (remark,) = raysgl.export("run", to="cleaned", quiet=True).summary["remarks"]
-    loaded = hugging_face(data_files=ast.literal_eval(re.search(r"data_files=(.*)\)", remark)[1]))
+    loaded = as_remarked(remark)
     assert loaded.num_rows == {split or "train": 2 * count for split, count in counts.items()}
 
 
 def test_labels_that_read_csv_would_change_come_with_the_way_to_load():
     clean(photo_folder(Path("photos"), ("01", "02", "NA"), 9), threshold=1)
     (remark,) = raysgl.export("run", to="cleaned", quiet=True).summary["remarks"]
-    assert "'01', '02', 'NA'" in remark and "drop_metadata=True and drop_labels=False" in remark
-    loaded = hugging_face("cleaned", drop_metadata=True, drop_labels=False)
+    assert "'01', '02', 'NA'" in remark
+    loaded = as_remarked(remark)
     assert labels_by_split(loaded) == {"train": {"01": 9, "02": 9, "NA": 9}}
 
 

@@ -99,7 +99,7 @@ class Parquet(Container):
         kind = self._schema.field(images).type
         if not pa.types.is_struct(kind) or kind.get_field_index("path") < 0:
             return [""] * self._starts[-1]
-        return self._parquet.read([f"{images}.path"]).flatten().column(0).fill_null("").to_pylist()
+        return self._parquet.read([f"{images}.path"]).flatten().column(0).cast(pa.string()).fill_null("").to_pylist()
 
     def _file_names(self, images: str) -> list[str]:
         return [without_query(path).replace("\\", "/").rpartition("/")[2] for path in self._paths(images)]
