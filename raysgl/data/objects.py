@@ -143,7 +143,8 @@ def _spooled(samples: Iterator[_Sample], name: str, reading: Reading) -> Dataset
 
 def _written(samples: Iterator[_Sample], path: Path) -> Iterator[list[_Sample]]:
     """Write the samples, and give them a group at a time. The first decides the columns."""
-    first: _Sample = next(samples, None) or {"image": b""}
+    empty: _Sample = {"image": b""}
+    first = next(samples, empty)
     schema = pa.schema({key: pa.binary() if isinstance(value, bytes) else pa.string() for key, value in first.items()})
     samples = itertools.chain([first], samples)
     with pq.ParquetWriter(path, schema, compression="none") as writer:

@@ -12,7 +12,7 @@ NO_CATEGORY = -1
 AT_HOME = 0.5  # below this reach, an image would pass in a category
 FEW_ROWS = 24  # in a dataset of this size, where the scales are little more than guesses, the log odds fall by 1
 # In a smaller one, an unusual picture has no fellow to vouch for it. `benchmarks/small.py` measures what this spares.
-TINY_ROWS, TINY_CAUTION = 50, 3.0
+TINY_ROWS, ENOUGH_ROWS, TINY_CAUTION = 55, 80, 3.0
 CAUTION = 4.0  # the log odds fall by this, times the accuracy that a weak backbone lacks
 THREADED_ROWS = 10_000  # with fewer, the products are so small that threads cost more than they save
 
@@ -31,7 +31,8 @@ class Verdicts:
 def judge(rows: Rows, by_category: signals.ByCategory) -> Verdicts:
     with threadpool_limits(1 if len(rows) < THREADED_ROWS else None):
         verdicts = _alone(rows, by_category) if rows.category_count == 1 else _contrasted(rows, by_category)
-    return replace(verdicts, log_odds=verdicts.log_odds - min((TINY_ROWS / len(rows)) ** 2, TINY_CAUTION))
+    caution = (TINY_ROWS / len(rows)) ** 2 - (TINY_ROWS / ENOUGH_ROWS) ** 2
+    return replace(verdicts, log_odds=verdicts.log_odds - np.clip(caution, 0, TINY_CAUTION))
 
 
 def _contrasted(rows: Rows, by_category: signals.ByCategory) -> Verdicts:
