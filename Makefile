@@ -32,7 +32,7 @@ lint: install
 
 # Both need RAYSGL_DATA: see docs/benchmarks.md.
 bench: .venv/.bench
-	for name in released trainer search embedding scale growth review million; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in trainer search embedding scale growth review million; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 bench-quality: .venv/.bench
 	for name in cleaning small copies quick detection papers; do $(BIN)/python -m benchmarks.$$name || exit; done

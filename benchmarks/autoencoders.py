@@ -8,8 +8,8 @@ from joblib import Parallel, delayed
 
 from benchmarks import calibration, dirty
 from benchmarks.common import show
+from raysgl.cleaning.checks.belonging import odds
 from raysgl.detectors.exposure import ADAEOE
-from raysgl.judging import odds
 
 DOUBTED_SHARE = 0.25  # of each category, by the other signals. It learns from the rest
 NEGATIVES = 400

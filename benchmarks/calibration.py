@@ -18,8 +18,8 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks import dirty
 from benchmarks.common import data_folder, show
 from benchmarks.dirty import DirtyTask
-from raysgl.judging import names, odds, signals
-from raysgl.judging.rows import Rows
+from raysgl.cleaning.checks.belonging import name_odds, odds, signals
+from raysgl.cleaning.checks.belonging.rows import Rows
 from raysgl.numerics import unit_rows
 
 # How much each group of tasks counts in a fit, and how much more a missed outlier costs than a false flag.
@@ -132,21 +132,21 @@ def ablation(cases: list[Case]) -> None:
 
 def name_cosines(task: DirtyTask) -> np.ndarray:
     """Every image's cosines to the names and the controls."""
-    from raysgl.checks.names import names_model, prompts_for
-    from raysgl.data.cache import cache_folder
-    from raysgl.data.embedding import embed_dataset
-    from raysgl.data.folders import read_folder
+    from raysgl.cleaning.checks.belonging.names import names_model, prompts_for
+    from raysgl.cleaning.options import CleanOptions
+    from raysgl.compute.local import LocalPool
+    from raysgl.compute.progress import Progress
+    from raysgl.data.formats.folders import read_folder
     from raysgl.data.reading import Reading
-    from raysgl.data.text import embed_texts
-    from raysgl.options import Options
-    from raysgl.progress import Progress
-    from raysgl.runtime.local import LocalPool
+    from raysgl.features.embedding import embed_dataset
+    from raysgl.features.text import embed_texts
+    from raysgl.options import CacheOptions
 
-    model = names_model(Options())
+    model = names_model(CleanOptions())
     listed = read_folder(str(data_folder() / "real" / task.dataset / "images"), Reading())
-    images = embed_dataset(listed, model, cache_folder(None), LocalPool(), Progress())
+    images = embed_dataset(listed, model, CacheOptions().cache, LocalPool(), Progress())
     rows = pd.Series(images.table.index, images.table["path"])[task.paths].to_numpy()
-    asked = [*np.unique(task.filed), *names.CONTROLS]
+    asked = [*np.unique(task.filed), *name_odds.CONTROLS]
     texts = embed_texts(model, prompts_for(asked, None))
     return unit_rows(images.take(rows)) @ unit_rows(texts.reshape(len(asked), -1, texts.shape[1]).mean(axis=1)).T
 
@@ -158,8 +158,8 @@ def fit_names(cases: list[Case]) -> None:
     terms = []
     for case, matrix, log_odds in zip(cases, cosines, before, strict=True):
         queues = [np.flatnonzero(case.labels == label) for label in range(case.labels.max() + 1)]
-        typical, _ = names.try_names(matrix.__getitem__, [rows[np.argsort(-log_odds[rows])] for rows in queues])
-        terms.append(names.name_terms(matrix[:, : len(typical)], case.labels, typical, log_odds)[case.task.mask])
+        typical, _ = name_odds.try_names(matrix.__getitem__, [rows[np.argsort(-log_odds[rows])] for rows in queues])
+        terms.append(name_odds.name_terms(matrix[:, : len(typical)], case.labels, typical, log_odds)[case.task.mask])
 
     def curve_of(numbers: list[int]) -> np.ndarray:
         units = np.array([50, 50, 1, 3])  # so that the penalty treats the terms alike
@@ -170,7 +170,7 @@ def fit_names(cases: list[Case]) -> None:
     rows = []
     for number, case in enumerate(cases):
         for fitted, numbers in {"both": [0, 1], "the other": [1 - number]}.items():
-            named = names.consult_names(cosines[number].__getitem__, case.labels, before[number], curve_of(numbers))
+            named = name_odds.consult_names(cosines[number].__getitem__, case.labels, before[number], curve_of(numbers))
             about = {
                 "fitted on": fitted,
                 "looked at": named.looked_at / len(case.labels),

@@ -23,15 +23,15 @@ from sklearn.model_selection import cross_val_predict
 from benchmarks import dirty
 from benchmarks.common import feature_files, show
 from benchmarks.dirty import DirtyTask
-from raysgl.checks.base import Inspection
-from raysgl.checks.evidence import gather
-from raysgl.data.vectors import from_arrays
-from raysgl.decisions.decide import decide
-from raysgl.decisions.policy import Policy
+from raysgl.cleaning.checks.base import Inspection
+from raysgl.cleaning.checks.evidence import gather
+from raysgl.cleaning.decisions.decide import decide
+from raysgl.cleaning.decisions.policy import Policy
+from raysgl.cleaning.options import CleanOptions
+from raysgl.compute.local import LocalPool
+from raysgl.compute.progress import Progress
+from raysgl.data.formats.vectors import from_arrays
 from raysgl.numerics import unit_rows
-from raysgl.options import Options
-from raysgl.progress import Progress
-from raysgl.runtime.local import LocalPool
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,10 @@ class Verdict:
 
 
 def ours(features: np.ndarray, filed: np.ndarray) -> Verdict:
-    """`clean` without its last stages, the saved models and the page, which no score depends on."""
+    """`clean` without its last stage, the page, which no score depends on."""
     dataset = from_arrays({"features": features, "category": filed}, "task")
-    inspection = Inspection(dataset, LocalPool(), Options(), Progress(quiet=True))
-    images = decide(gather(inspection, dataset.category_names()), {}, Policy()).images
+    inspection = Inspection(dataset, LocalPool(), CleanOptions(), Progress(quiet=True))
+    images = decide(gather(inspection, dataset.category_names()), {}, Policy()).items
     return Verdict(
         images["probability"].fillna(0).to_numpy(),
         images["outlier"].to_numpy() == 1,

@@ -20,18 +20,18 @@ from PIL import Image
 
 from benchmarks import edits
 from benchmarks.common import data_folder, show
-from raysgl.checks.base import Inspection
-from raysgl.checks.copies import CopyCheck
-from raysgl.checks.quality import QualityCheck
-from raysgl.data import backbones
-from raysgl.data.cache import cache_folder
-from raysgl.data.embedding import embed_dataset
-from raysgl.data.folders import read_folder
+from raysgl.cleaning.checks.base import Inspection
+from raysgl.cleaning.checks.copies.check import CopyCheck
+from raysgl.cleaning.checks.quality import QualityCheck
+from raysgl.cleaning.options import CleanOptions
+from raysgl.compute.local import LocalPool
+from raysgl.compute.progress import Progress
+from raysgl.data.formats.folders import read_folder
 from raysgl.data.reading import Reading
-from raysgl.options import Options
-from raysgl.progress import Progress
-from raysgl.runtime.local import LocalPool
-from raysgl.workflows.features import quickest
+from raysgl.features import backbones
+from raysgl.features.choosing import quickest
+from raysgl.features.embedding import embed_dataset
+from raysgl.options import CacheOptions
 
 BACKBONE = os.environ.get("BACKBONE", backbones.DEFAULT)
 ORIGINALS, EACH = 250, 20  # of a set; and planted, of each change
@@ -41,15 +41,15 @@ CLEANVISION = {"dark": "dark", "bright": "light", "blurry": "blurry", "tiny": "o
 def inspect(folder: Path, backbone: str = BACKBONE) -> tuple[pd.DataFrame, float]:
     """The findings of the two checks, with paths; and the checks' seconds."""
     quiet = Progress(quiet=True)
-    model = quickest(backbones.resolve(backbone), Options(), LocalPool())
-    dataset = embed_dataset(read_folder(str(folder), Reading()), model, cache_folder(None), LocalPool(), quiet)
-    inspection, start = Inspection(dataset, LocalPool(), Options(), quiet), time.perf_counter()
+    model = quickest(backbones.resolve(backbone), CleanOptions(), LocalPool())
+    dataset = embed_dataset(read_folder(str(folder), Reading()), model, CacheOptions().cache, LocalPool(), quiet)
+    inspection, start = Inspection(dataset, LocalPool(), CleanOptions(), quiet), time.perf_counter()
     reports = [inspection.report_of(check) for check in (CopyCheck, QualityCheck)]
     seconds = time.perf_counter() - start
     table = pd.concat([findings.table() for report in reports for findings in report.findings])
     paths = inspection.images["path"].to_numpy()
     return table.assign(
-        path=paths[table["image"]], related=np.where(table["other"] < 0, "", paths[table["other"]])
+        path=paths[table["item"]], related=np.where(table["other"] < 0, "", paths[table["other"]])
     ), seconds
 
 

@@ -14,7 +14,7 @@ from torchvision import datasets, transforms
 import raysgl
 from benchmarks.common import IN_PROCESS, data_folder, feature_files
 from benchmarks.timing import in_turns, show_ratio, timed
-from raysgl.data import backbones
+from raysgl.features import backbones
 from raysgl.numerics import unit_rows
 
 

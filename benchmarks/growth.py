@@ -43,7 +43,7 @@ def of_features(folder: Path, sizes: list[tuple[int, int]]) -> dict[str, float]:
     np.savez(data := folder / "f.npz", features=np.concatenate([rows for rows, _ in parts]), category=category)
     return measure(
         "search", data, "--generations", 3, "--search-on", "first", "--methods", "adae-plus,rocsvm,knn", *SHORT
-    ) | measure("clean", data, *SHORT)
+    ) | measure("clean", data)
 
 
 def of_images(folder: Path, count: int) -> dict[str, float]:
@@ -53,7 +53,7 @@ def of_images(folder: Path, count: int) -> dict[str, float]:
         Image.fromarray(rng.integers(0, 255, (6, 6, 3), np.uint8)).resize((96, 96)).save(
             data / f"{number % 10}/{number}.jpg"
         )
-    return measure("clean", data, "--backbone", "pixels", *SHORT)
+    return measure("clean", data, "--backbone", "pixels")
 
 
 def compare(title: str, small: dict[str, float], large: dict[str, float]) -> None:

@@ -27,7 +27,7 @@ def measure(count: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         data, run = write_shards(Path(scratch, "shards"), count), Path(scratch, "run")
         command = ["raysgl", "clean", data, "--out", run, "--backbone", "pixels", "--cache-dir", scratch]
-        command += ["--workers", "2", "--rounds", "1", "--epochs", "2", "--no-tracking", "--quiet"]
+        command += ["--workers", "2", "--no-tracking", "--quiet"]
         driver, start = subprocess.Popen([sys.executable, "-m", *command]), time.perf_counter()
         peak = peak_embedding = 0.0
         while driver.poll() is None:

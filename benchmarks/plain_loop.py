@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from raysgl.training.network import Network
-from raysgl.training.plan import SMOOTHING, Job, Training, draw_start, make_plan
+from raysgl.detectors.training.network import Network
+from raysgl.detectors.training.plan import SMOOTHING, Job, Training, draw_start, make_plan
 
 
 def train_plainly(job: Job, training: Training, device: str = "cpu") -> Network:

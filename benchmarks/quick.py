@@ -10,15 +10,15 @@ from joblib import Parallel, delayed
 
 from benchmarks import cleaning, dirty
 from benchmarks.common import data_folder, show
-from raysgl.data import backbones
-from raysgl.data.cache import cache_folder
-from raysgl.data.embedding import embed_dataset
-from raysgl.data.objects import Images
+from raysgl.compute.local import LocalPool
+from raysgl.compute.progress import Progress
+from raysgl.data.formats.objects import Images
 from raysgl.data.reading import Reading
 from raysgl.data.sources import open_data
+from raysgl.features import backbones
+from raysgl.features.embedding import embed_dataset
 from raysgl.numerics import unit_rows
-from raysgl.progress import Progress
-from raysgl.runtime.local import LocalPool
+from raysgl.options import CacheOptions
 
 
 def files_of(task: dirty.DirtyTask) -> list[Path]:
@@ -29,7 +29,7 @@ def files_of(task: dirty.DirtyTask) -> list[Path]:
 def quick_features(files: list[Path]) -> np.ndarray:
     backbone = replace(backbones.resolve(backbones.DEFAULT), engine=backbones.QUICK)
     listed = open_data(Images(files), Reading())
-    embedded = embed_dataset(listed, backbone, cache_folder(None), LocalPool(0), Progress(quiet=True))
+    embedded = embed_dataset(listed, backbone, CacheOptions().cache, LocalPool(0), Progress(quiet=True))
     return embedded.take(np.arange(len(files)))
 
 

@@ -20,9 +20,9 @@ import raysgl
 from benchmarks import dirty
 from benchmarks.common import IN_PROCESS, clusters, data_folder, show
 from benchmarks.timing import in_turns, show_ratio, spread, timed
-from raysgl.decisions.log import Choice
-from raysgl.report.catalogue import View
-from raysgl.serving.review import Change, Review
+from raysgl.cleaning.decisions.log import Choice
+from raysgl.cleaning.review.catalogue import View
+from raysgl.cleaning.review.state import Change, Review
 
 REVIEWED = ("cifar10n aggregate", "butterflies", "vegetables", "pokemon")
 FOUND = 0.9  # of the wrong images
@@ -39,8 +39,10 @@ def reviewed_order(task: dirty.DirtyTask, review: Review) -> np.ndarray:
     wrong, seen = task.truth & task.mask, np.empty(0, dtype=int)
     while wrong[seen].sum() < FOUND * wrong.sum():
         page = review.queue(View(undecided=True))[:LOOKS_AT_A_TIME]
-        review.change([Change(image, Choice.REJECT if wrong[image] else Choice.KEEP) for image in page.tolist()])
-        seen = np.concatenate([seen, page])
+        rows = review.catalogue.items.index.get_indexer(page)
+        choices = [Choice.REJECT if is_wrong else Choice.KEEP for is_wrong in wrong[rows]]
+        review.change(list(map(Change, page.tolist(), choices)))
+        seen = np.concatenate([seen, rows])
     return seen
 
 
@@ -48,9 +50,10 @@ def learning(scratch: Path) -> None:
     looks = {}
     for task in dirty.real_tasks():
         if task.name in REVIEWED and not task.is_clean:
-            raysgl.clean(task.features, task.filed, out=scratch / task.name, rounds=1, epochs=1, **IN_PROCESS)
+            raysgl.clean(task.features, task.filed, out=scratch / task.name, **IN_PROCESS)
             review = Review(str(scratch / task.name))
-            orders = {"without": review.queue(View()), "with": reviewed_order(task, review)}
+            unlearned = review.catalogue.items.index.get_indexer(review.queue(View()))
+            orders = {"without": unlearned, "with": reviewed_order(task, review)}
             looks[task.name] = {name: looks_needed(task, order) for name, order in orders.items()}
     table = pd.DataFrame(looks).T
     table["fewer"] = 1 - table["with"] / table["without"]
@@ -108,7 +111,7 @@ def pictured_run(scratch: Path, categories: int) -> Path:
     for number, path in enumerate(paths):
         (folder / path).symlink_to(photographs[number % len(photographs)])
     np.savez(folder / "f.npz", features=features, category=labels, path=paths)
-    raysgl.clean(folder / "f.npz", out=folder / "run", rounds=1, epochs=1, **IN_PROCESS)
+    raysgl.clean(folder / "f.npz", out=folder / "run", **IN_PROCESS)
     return folder / "run"
 
 

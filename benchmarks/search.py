@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.common import clusters, feature_files
 from benchmarks.timing import in_turns, show_ratio, spread, timed
-from raysgl.evolution.front import hypervolume
+from raysgl.searching.evolution.front import hypervolume
 
 CANDIDATES, EPOCHS, CATEGORIES = 400, 50, ("church", "golf_ball", "parachute")
 REFERENCE = np.array([1.1, 1.1])
@@ -31,26 +31,30 @@ def tune_search(data: str, out: str) -> None:
     from ray.tune.search.optuna import OptunaSearch
 
     from benchmarks.plain_loop import train_plainly
-    from raysgl.data.vectors import read_feature_file
-    from raysgl.evaluation.protocol import Protocol
-    from raysgl.evolution.space import LAMBDAS
+    from raysgl.data.formats.vectors import read_feature_file
+    from raysgl.detectors.training.network import sparsity
+    from raysgl.detectors.training.plan import Job, Training
     from raysgl.numerics import squared_norms
-    from raysgl.options import Options
-    from raysgl.training.network import sparsity
-    from raysgl.training.plan import Job, Training
-    from raysgl.workflows.search import judges_of
+    from raysgl.searching.categories.protocol import Protocol
+    from raysgl.searching.evolution.space import LAMBDAS
+    from raysgl.searching.options import EvolutionOptions
+    from raysgl.searching.search import validation_sets_of
 
-    def trial(config: dict[str, float], judges: list[Any]) -> dict[str, float]:
-        networks = [train_plainly(Job(rows=judge.learn, **config), Training(epochs=EPOCHS)) for judge in judges]
+    def trial(config: dict[str, float], validation_sets: list[Any]) -> dict[str, float]:
+        networks = [
+            train_plainly(Job(rows=validation.learn, **config), Training(epochs=EPOCHS))
+            for validation in validation_sets
+        ]
         errors = [
-            net.errors(j.check).mean() / squared_norms(j.check).mean() for net, j in zip(networks, judges, strict=True)
+            net.errors(j.check).mean() / squared_norms(j.check).mean()
+            for net, j in zip(networks, validation_sets, strict=True)
         ]
         return {"error": float(np.mean(errors)), "complexity": 1 - sparsity(networks)["weight_sparsity"]}
 
     dataset = read_feature_file(data)
-    judges = list(
-        judges_of(
-            dataset, Protocol.of(dataset, 0), Options(search_categories=CATEGORIES, objectives="held-out")
+    validation_sets = list(
+        validation_sets_of(
+            dataset, Protocol.of(dataset, 0), EvolutionOptions(search_categories=CATEGORIES, objectives="held-out")
         ).values()
     )
     ray.init("local", include_dashboard=False)
@@ -61,7 +65,7 @@ def tune_search(data: str, out: str) -> None:
         sampler=optuna.samplers.NSGAIISampler(population_size=40, seed=0),
     )
     results = tune.Tuner(
-        tune.with_parameters(trial, judges=judges),
+        tune.with_parameters(trial, validation_sets=validation_sets),
         param_space={"lam": tune.loguniform(*LAMBDAS["held-out"]), "mu": tune.uniform(0, 1)},
         tune_config=tune.TuneConfig(
             search_alg=searcher, num_samples=CANDIDATES, reuse_actors=True, max_concurrent_trials=2

@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.plain_loop import train_plainly
 from benchmarks.timing import in_turns, show_ratio, spread, timed
-from raysgl.training.network import sparsity
-from raysgl.training.plan import Job, Training
-from raysgl.training.stack import train_stack
+from raysgl.detectors.training.network import sparsity
+from raysgl.detectors.training.plan import Job, Training
+from raysgl.detectors.training.stack import train_stack
 
 CANDIDATES, ROWS, TRAINING = 40, 512, Training(epochs=10)
 

@@ -29,6 +29,7 @@ pip:
   - platformdirs>=4.4
   - psutil>=6
   - pyarrow>=23
+  - pydantic>=2.11
   - pymoo>=0.6.2,<0.7
   - pyyaml>=6
   - requests>=2.32.2

@@ -5,6 +5,21 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from raysgl.api import (
+        clean,
+        embed,
+        evaluate,
+        export,
+        export_model,
+        inspect,
+        load,
+        quarantine,
+        restore,
+        review,
+        score,
+        search,
+        ui,
+    )
     from raysgl.detectors.adae import ADAE
     from raysgl.detectors.autoencoder import SGLAutoencoder
     from raysgl.detectors.baselines import KNN, LOF, IForest, Mahalanobis
@@ -13,21 +28,6 @@ if TYPE_CHECKING:
     from raysgl.detectors.ramp import ROCSVM, RampOCSVM
     from raysgl.detectors.svm import OCSVM, EtaOCSVM, LeastSquares, WeightedOCSVM
     from raysgl.errors import RaysglError
-    from raysgl.workflows.api import (
-        clean,
-        embed,
-        evaluate,
-        export,
-        export_model,
-        inspect,
-        quarantine,
-        restore,
-        review,
-        score,
-        search,
-        ui,
-    )
-    from raysgl.workflows.models import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -65,8 +65,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'raysgl' has no attribute {name!r}")
-    home = "workflows.api" if name.islower() else "detectors.registry"
-    home = {"RaysglError": "errors", "load": "workflows.models"}.get(name, home)
+    home = "errors" if name == "RaysglError" else "api" if name.islower() else "detectors.registry"
     with warnings.catch_warnings():  # our dependencies add filters when they are imported
         return getattr(importlib.import_module(f"raysgl.{home}"), name)
 

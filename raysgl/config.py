@@ -1,19 +1,21 @@
 """Reading `--config FILE.yaml`."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from raysgl.cleaning.options import CleanOptions, ScoreOptions
 from raysgl.errors import RaysglError, describe, unknown
-from raysgl.options import Options, options_of, public_name
+from raysgl.options import Options, field_name
+from raysgl.searching.options import EvaluateOptions, SearchOptions
 
+EVERY_COMMAND: tuple[type[Options], ...] = (SearchOptions, EvaluateOptions, CleanOptions, ScoreOptions)
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 2  # options, and lists of values
 
 
-def read_config(path: str | Path, command: str) -> dict[str, Any]:
+def read_config(path: str | Path, command: type[Options]) -> dict[str, Any]:
     """The command's options in the file, and `data` and `out`. Options of other commands are passed over.
 
     Every value is read as text, so that a category `001` or `no` keeps its name; `Options.parse` does the rest.
@@ -36,17 +38,18 @@ def read_config(path: str | Path, command: str) -> dict[str, Any]:
     if not isinstance(document, yaml.MappingNode):
         raise RaysglError(f"{path} must hold one `option: value` on each line.")
 
-    names = {public_name(option.name): option.name for option in dataclasses.fields(Options)}
-    names |= {"lam": "lam", "data": "data", "out": "out"}
+    known = ["data", "out", *dict.fromkeys(key for options in EVERY_COMMAND for key in options.model_fields)]
     values: dict[str, Any] = {}
     for key_node, node in document.value:
-        key = str(_value(key_node, path)).lower().lstrip("-").replace("-", "_").replace(" ", "_")
-        if key not in names:
-            raise unknown(f"key in {path}:", key, names)
-        if names[key] in values:
+        written = str(_value(key_node, path))
+        key = field_name(written.lower().lstrip("-").replace("-", "_").replace(" ", "_"))
+        if key not in known:
+            raise unknown(f"key in {path}:", key, known)
+        if key in values:
             raise RaysglError(f"{path} gives {key} twice. Keep one.")
-        values[names[key]] = _value(node, path)
-    return {key: value for key, value in values.items() if key in ("data", "out", *options_of(command))}
+        values[key] = _value(node, path)
+    wanted = ("data", "out", *command.model_fields)
+    return {key: value for key, value in values.items() if key in wanted and value is not None}
 
 
 def _check_depth(source: bytes, path: str | Path) -> None:

@@ -23,8 +23,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> RaysglError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     names = list(known)
     close = difflib.get_close_matches(name, names, n=1)
-    listing = ", ".join(names[:15]) + (", …" if len(names) > 15 else "")
-    remedy = f"Did you mean {close[0]!r}?" if close else f"Choose from: {listing}."
+    remedy = f"Did you mean {close[0]!r}?" if close else f"Choose from: {some_of(names, 15)}."
     return RaysglError(f"Unknown {kind} {name!r}. {remedy}")
 
 
@@ -34,3 +33,10 @@ def check_format(what: str, found: object, supported: int) -> None:
         raise RaysglError(f"{what} has no valid format version. It is damaged, or raysgl did not write it.")
     if found > supported:
         raise RaysglError(f"{what} has format {found}, and this raysgl reads up to {supported}. Upgrade raysgl.")
+
+
+def some_of(names: Iterable[str], most: int = 5) -> str:
+    """For a message: the first few, and how many more there are."""
+    names = list(names)
+    first = ", ".join(names[:most])
+    return f"{first} and {len(names) - most} more" if len(names) > most else first

@@ -20,9 +20,13 @@ _SPACED_USER_IN_TEXT = re.compile(r"(?<=://)[^/\s:]*:(?!\d+\b)(?! )[^/@\n]*@")
 _QUERY_IN_TEXT = re.compile(r"([?&][\w.%\[\]-]+=)[^&\s'\"]*[^&\s'\".,:;)]")  # libraries quote a URL without its host
 
 
+def is_url(location: str) -> bool:
+    return "://" in location and not location.startswith("file://")
+
+
 def shown_url(location: str) -> str:
     """The scheme, host, port and path, and the names in the query. A path on a disk is shown as it is."""
-    if "://" not in location or location.startswith("file://"):
+    if not is_url(location):
         return location
     return "".join(map(_shown_link, _CHAIN.split(location)))
 

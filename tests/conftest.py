@@ -6,9 +6,10 @@ import pytest
 from hypothesis import settings
 
 import raysgl
-from raysgl.data import backbones
+from raysgl.features import backbones
 from tests.helpers import LOCAL, TINY_SEARCH, blobs, dirty_folder
 
+pytest_plugins = ["tests.servers"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

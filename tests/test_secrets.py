@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import raysgl
-from raysgl.serving.review import Review
+from raysgl.cleaning.review.state import Review
 from raysgl.urls import shown_apart, shown_url
 from tests.helpers import LOCAL, contents, dirty_folder, serving
 

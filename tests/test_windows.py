@@ -11,8 +11,9 @@ from types import SimpleNamespace
 import pytest
 
 from raysgl.data import dataset
-from raysgl.storage import files, origin
-from raysgl.tracking import stores
+from raysgl.data.storage import files
+from raysgl.runs import origin
+from raysgl.runs.tracking import stores
 from tests.helpers import RAYSGL
 
 
@@ -49,7 +50,7 @@ def test_help_in_a_western_code_page():
 
 NEW_STORE = """
 import os, psutil
-from raysgl.tracking import writer
+from raysgl.runs.tracking import writer
 replace = os.replace
 
 def as_windows_does(source, target):

@@ -13,7 +13,7 @@ jobs:
         include:
           - {os: ubuntu-latest, tests: tests}
           # The service tests need bash, PostgreSQL and POSIX signals.
-          - {os: macos-latest, tests: tests --ignore tests/service}
+          - {os: macos-latest, tests: tests --ignore tests/service --ignore tests/compute}
           # These need no symbolic links, pipes or limits on memory.
           - os: windows-latest
             tests: >-

@@ -1,4 +1,4 @@
-"""The command line: it parses, calls one workflow, and prints."""
+"""The command line: it parses, calls one function of `api`, and prints."""
 
 import atexit
 import gc
@@ -20,6 +20,7 @@ TIDYING_SECONDS = 30  # after an interrupt, further ones wait this long
 def main(**settings: Any) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows' code pages lack λ, and most of the world's file names
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(100_000)  # else it searches each large library again and again, while that is imported
     atexit.register(gc.freeze)  # else Python spends half a second on collecting what the libraries hold
     interrupt = _Interrupt()
     signal.signal(signal.SIGTERM, interrupt)  # `ray job stop` is a Ctrl-C

@@ -1,4 +1,4 @@
-"""The commands. Their options come from `raysgl.options`, and nothing heavy is imported until one runs."""
+"""The commands. Nothing heavy is imported until one runs."""
 
 import contextlib
 import json
@@ -8,11 +8,13 @@ from typing import Any
 import click
 
 import raysgl as library
-from raysgl.cli.grouping import GroupedCommand, OrderedGroup
+from raysgl.cleaning.options import CleanOptions, ScoreOptions
+from raysgl.cli.grouping import GroupedCommand, GroupedOption, OrderedGroup
 from raysgl.cli.moves import print_moves, print_returns
+from raysgl.config import read_config
 from raysgl.errors import RaysglError
-from raysgl.options import flag, options_of
-from raysgl.parsers import switch
+from raysgl.options import NO_FLAG, SWITCH, EmbedOptions, InspectOptions, Options, flag
+from raysgl.searching.options import EvaluateOptions, SearchOptions
 
 Command = Callable[..., None]
 _json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -21,48 +23,43 @@ _run = click.argument("run", type=_path)
 _data = click.option("--data", metavar="DATA", type=_path, help="Where DATA is, if it has moved or needs a secret.")
 
 
-def _options(command: str, out: str | None) -> Callable[[Command], Command]:
+def _options(command: type[Options], out: str | None) -> Callable[[Command], Command]:
     """DATA, --out and the command's options. Unset ones are None, so that --config can fill them."""
-    decorators = [
-        click.argument("data", required=False, type=_path),
-        *([click.option("--out", metavar=out, type=_path, help="Where the results go. Required.")] if out else []),
-        click.option(
-            "--config",
-            metavar="FILE.yaml",
-            type=_path,
-            help="Any of these options, and data. Flags win.",
-        ),
+    decorators: list[Callable[[Command], Command]] = [click.argument("data", required=False, type=_path)]
+    if out:
+        decorators.append(click.option("--out", metavar=out, type=_path, help="Where the results go. Required."))
+    decorators += [_flag(command, key) for key, field in command.model_fields.items() if field.title != NO_FLAG]
+    decorators += [
+        click.option("--config", metavar="FILE.yaml", type=_path, help="Any of these options. Flags win."),
+        _json,
     ]
-    for key, option in options_of(command).items():
-        facts, name = option.metadata, flag(key)
-        if facts["parse"] is switch:
-            decorators.append(click.option(f"{name}/--no-{name[2:]}", key, default=None, help=facts["help"]))
-        elif key == "exclude":
-            decorators.append(
-                click.option(name, key, metavar="GLOB", multiple=True, callback=_joined, help=facts["help"])
-            )
-        else:
-            usual = f" Default: {option.default}." if isinstance(option.default, int | float | str) else ""
-            decorators.append(click.option(name, key, metavar=facts["metavar"], help=facts["help"] + usual))
 
     def decorate(function: Command) -> Command:
-        for decorator in reversed([*decorators, _json]):
+        for decorator in reversed(decorators):
             function = decorator(function)
         return function
 
     return decorate
 
 
+def _flag(command: type[Options], key: str) -> Callable[[Command], Command]:
+    name, metavar = flag(key), command.model_fields[key].title
+    about: dict[str, Any] = {"cls": GroupedOption, "options": command, "help": command.help_of(key)}
+    if metavar == SWITCH:
+        return click.option(f"{name}/--no-{name[2:]}", key, default=None, **about)
+    if metavar == "GLOB":
+        return click.option(name, key, metavar=metavar, multiple=True, callback=_joined, **about)
+    return click.option(name, key, metavar=metavar, **about)
+
+
 def _joined(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
     return ",".join(values) or None
 
 
-def _call(command: str, *args: str, as_json: bool, **options: Any) -> None:
-    from raysgl.config import read_config
-
+def _call(command: type[Options], *args: str, as_json: bool, **options: Any) -> None:
     if not (options["out"] or (options["config"] and read_config(options["config"], command).get("out"))):
         raise click.UsageError("Missing option '--out'.")
-    _print_result(getattr(library, command)(*args, **options), as_json)
+    _print_result(getattr(library, command.command)(*args, **options), as_json)
 
 
 def _print_result(result: Any, as_json: bool) -> None:
@@ -82,43 +79,43 @@ def raysgl() -> None:
 
 
 @raysgl.command(cls=GroupedCommand)
-@_options("search", "RUN")
+@_options(SearchOptions, "RUN")
 def search(**options: Any) -> None:
     """Find the best penalty, then train and test every detector."""
-    _call("search", **options)
+    _call(SearchOptions, **options)
 
 
 @raysgl.command(cls=GroupedCommand)
-@_options("evaluate", "RUN")
+@_options(EvaluateOptions, "RUN")
 def evaluate(**options: Any) -> None:
     """Train and test every detector, at a given penalty."""
-    _call("evaluate", **options)
+    _call(EvaluateOptions, **options)
 
 
 @raysgl.command(cls=GroupedCommand)
-@_options("clean", "RUN")
+@_options(CleanOptions, "RUN")
 def clean(**options: Any) -> None:
     """Find wrong pictures, copies, leaks and poor pictures."""
-    _call("clean", **options)
+    _call(CleanOptions, **options)
 
 
 @raysgl.command(cls=GroupedCommand)
 @_run
-@_options("score", "FILE.csv")
+@_options(ScoreOptions, "FILE.csv")
 def score(run: str, **options: Any) -> None:
     """Judge new images with a run's models."""
-    _call("score", run, **options)
+    _call(ScoreOptions, run, **options)
 
 
 @raysgl.command(cls=GroupedCommand)
-@_options("embed", "FILE.npz")
+@_options(EmbedOptions, "FILE.npz")
 def embed(**options: Any) -> None:
     """Write a feature file."""
-    _call("embed", **options)
+    _call(EmbedOptions, **options)
 
 
 @raysgl.command(cls=GroupedCommand)
-@_options("inspect", None)
+@_options(InspectOptions, None)
 def inspect(as_json: bool, **options: Any) -> None:
     """Show how DATA is read, without embedding."""
     _print_result(library.inspect(**options), as_json)

@@ -1,32 +1,43 @@
 """`--help`, with the options grouped by purpose, and those that most people need first."""
 
+from typing import Any
+
 import click
 
-OTHERS = "Training"
-GROUPS = {
-    "Most used": "out names threshold against backbone method methods negatives preset overwrite",
-    "Reading DATA": "categories exclude category_depth path_column category_column images",
-    "Embedding": "exact fast cache_dir",
-    "Flagging": "contamination decisions prompt names_model",
-    "Searching": "population generations objectives pick search_categories search_on "
-    "lambda_range mu_range hidden_range negative_weight_range",
-    "Testing": "outlier_ratio train_outliers repeats",
-    OTHERS: "",
-    "Machines": "workers gpus gpus_per_worker address wait",
-    "MLflow": "tracking tracking_uri experiment run_name",
-    "Output and settings": "config as_json quiet verbose help",
-}
+from raysgl.options import Options
+
+HEADINGS = (
+    "Most used",
+    "Reading DATA",
+    "Embedding",
+    "Finding",
+    "Searching",
+    "Testing",
+    "Training",
+    "Machines",
+    "MLflow",
+    "Output",
+)
+MOST_USED = ("out", "names", "against", "backbone", "methods")  # besides those that are declared so
+
+
+class GroupedOption(click.Option):
+    def __init__(self, *args: Any, options: type[Options], **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        groups = [group for group in options.__mro__ if issubclass(group, Options) and self.name in group.model_fields]
+        self.heading = groups[-1].heading
 
 
 class GroupedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = {param.name: record for param in self.get_params(ctx) if (record := param.get_help_record(ctx))}
-        listed = {name for names in GROUPS.values() for name in names.split()}
-        for title, names in GROUPS.items():
-            members = names.split() or [name for name in records if name not in listed]
-            if rows := [records[name] for name in members if name in records]:
-                with formatter.section(title):
-                    formatter.write_dl(rows, col_max=28)
+        rows: dict[str, list[tuple[str, str]]] = {heading: [] for heading in HEADINGS}
+        for parameter in self.get_params(ctx):
+            heading = HEADINGS[0] if parameter.name in MOST_USED else getattr(parameter, "heading", HEADINGS[-1])
+            if record := parameter.get_help_record(ctx):
+                rows[heading].append(record)
+        for heading in filter(rows.get, HEADINGS):
+            with formatter.section(heading):
+                formatter.write_dl(rows[heading], col_max=28)
 
 
 class OrderedGroup(click.Group):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from raysgl.actions.moves import Status
+from raysgl.cleaning.actions.moves import Status
 from raysgl.errors import RaysglError
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""From DATA to features: sources list images, a backbone embeds them, and a cache remembers."""
+"""DATA as a table of items: where the files are, how they are listed, and how they are decoded."""

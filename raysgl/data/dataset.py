@@ -12,14 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysgl.data.backbones import Backbone
-from raysgl.data.decoding import Decoding
+from raysgl.data.backbone import Backbone
+from raysgl.data.pixels.decoding import Decoding
 from raysgl.data.sidecars import Sidecars, paths_of
-from raysgl.data.splits import TEST, VAL
 from raysgl.errors import RaysglError, unknown
 from raysgl.numerics import blocks
-from raysgl.storage.files import is_url
-from raysgl.urls import shown_apart, shown_url
+from raysgl.urls import is_url, shown_apart, shown_url
 
 IN_MEMORY_BYTES = 256 * 2**20
 COLUMNS = ["path", "category", "split", "size", "stamp"]  # of listed image files
@@ -147,12 +145,14 @@ class Dataset:
     def only(self, names: Sequence[str] | None) -> "Dataset":
         if names is None:
             return self
-        table = self.table[self.table["category"].isin(self.check_names(names))]
+        names = self.check_names(names)
+        table = self.table[self.table["category"].isin(names)]
+        broken = [image for image in self.broken if image.category in names]
         paths = set(table["path"].tolist())
         sidecars = {path: own for path, own in self.sidecars.items() if path in paths}
         left_out = len(self.table) - len(table) + len(paths_of(self.sidecars) - paths_of(sidecars))
         account = replace(self.account, excluded=self.account.excluded + left_out)
-        return replace(self, table=table, sidecars=sidecars, account=account)
+        return replace(self, table=table, sidecars=sidecars, account=account, broken=broken)
 
     def check_not_empty(self, location: str) -> "Dataset":
         if self.table.empty:
@@ -178,10 +178,10 @@ class Dataset:
         return total.hexdigest()
 
     def _hash(self, last_column: str) -> str:
-        """Runs of format 1 hashed whole URLs, and `val` as `test`. So does this, so that they resume."""
+        """URLs count whole, since two may differ only in a hidden part."""
         urls = {path: location for path, location in self.locations.items() if is_url(location)}
         columns = [self.table["path"].map(lambda path: urls.get(path, path)) if urls else self.table["path"]]
-        columns += [self.table["category"], self.table["split"].replace(VAL, TEST)]
+        columns += [self.table["category"], self.table["split"]]
         if last_column in self.table:
             columns.append(self.table[last_column])
         total = hashlib.sha256()

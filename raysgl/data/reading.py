@@ -3,36 +3,27 @@
 import fnmatch
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from raysgl.data.cache import cache_folder
+from pydantic import Field
+
 from raysgl.data.containers.base import Columns
+from raysgl.options import ReadingOptions
 
 
-@dataclass(frozen=True)
-class Reading:
-    """The first fields are the options of the same names."""
-
-    exclude: tuple[str, ...] | None = None
-    category_depth: int | None = None
-    path_column: str | None = None
-    category_column: str | None = None
-    images: str | None = None
-    cache_dir: str | None = None
+class Reading(ReadingOptions):
     need_categories: bool = True
     keep_cells: bool = False  # the values of a table's further columns, which only an export needs
-    moved: Mapping[str, str] = field(default_factory=dict)  # where the files that quarantine moved are now
+    moved: Mapping[str, str] = Field(default_factory=dict)  # where the files that quarantine moved are now
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], **rest: Any) -> "Reading":
-        return cls(**{item.name: options[item.name] for item in fields(cls) if item.name in options}, **rest)
+    def of(cls, options: ReadingOptions, **rest: Any) -> "Reading":
+        return cls(**{key: getattr(options, key) for key in ReadingOptions.model_fields}, **rest)
 
-    @property
-    def cache(self) -> Path:
-        return cache_folder(self.cache_dir)
+    def without_columns(self) -> "Reading":
+        """For a table that raysgl wrote, whose columns have fixed names."""
+        return self.model_copy(update={"path_column": None, "category_column": None})
 
     @property
     def columns(self) -> Columns:

@@ -8,15 +8,15 @@ from typing import Any
 
 from raysgl.data import containers
 from raysgl.data.dataset import Dataset
-from raysgl.data.folders import read_container, read_folder
-from raysgl.data.manifest import read_manifest
-from raysgl.data.named import DOWNLOADS, read_digits, read_download
-from raysgl.data.objects import Images, read_images
+from raysgl.data.formats.folders import read_container, read_folder
+from raysgl.data.formats.manifest import read_manifest
+from raysgl.data.formats.named import DOWNLOADS, read_digits, read_download
+from raysgl.data.formats.objects import Images, read_images
+from raysgl.data.formats.vectors import from_arrays, read_feature_file
 from raysgl.data.reading import Reading
-from raysgl.data.vectors import from_arrays, read_feature_file
+from raysgl.data.storage import web
+from raysgl.data.storage.files import absolute, filesystem, reaching
 from raysgl.errors import RaysglError
-from raysgl.storage import web
-from raysgl.storage.files import absolute, filesystem, reaching
 from raysgl.urls import without_query
 
 # A location or a name, a Python object with images, or arrays under the keys of a feature file.

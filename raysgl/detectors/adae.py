@@ -1,19 +1,16 @@
 """ADAE: AdaBoost over autoencoders (Chen et al., Algorithm 1)."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from raysgl.detectors.autoencoder import AutoencoderBase, Rounds, SGLAutoencoder
-from raysgl.detectors.constraints import (
-    COUNT,
-    Constraints,
-    one_of,
-)
+from raysgl.detectors.constraints import COUNT, Constraints, one_of
+from raysgl.detectors.training.plan import Job
 from raysgl.numerics import squared_norms
-from raysgl.training.plan import Job
 
 
 def boost(errors: np.ndarray, weights: np.ndarray, error_scaling: str) -> tuple[float, np.ndarray]:
@@ -32,6 +29,7 @@ def boost(errors: np.ndarray, weights: np.ndarray, error_scaling: str) -> tuple[
     return float(-np.log(beta)), weights / weights.sum()
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ADAE(AutoencoderBase):
     """Boosted autoencoders, each trained with more weight on the rows that the last one fitted worst.
 
@@ -44,48 +42,18 @@ class ADAE(AutoencoderBase):
     share of the output.
     """
 
-    coefficients_: np.ndarray
+    n_rounds: int = 10
+    error_scaling: str = "minmax"
+    center: bool = True
+    relu_output: bool = False
+
+    coefficients_: np.ndarray = field(init=False)
 
     _constraints: ClassVar[Constraints] = {
         **SGLAutoencoder._constraints,
         "n_rounds": [COUNT],
         "error_scaling": [one_of("minmax", "max")],
     }
-
-    def __init__(
-        self,
-        *,
-        n_rounds: int = 10,
-        error_scaling: str = "minmax",
-        hidden: int = 20,
-        epochs: int = 30,
-        batch_size: int = 64,
-        learning_rate: float | None = None,
-        lam: float = 0.0,
-        mu: float = 0.5,
-        center: bool = True,
-        relu_output: bool = False,
-        device: str = "cpu",
-        contamination: float = 0.05,
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.n_rounds = n_rounds
-        self.error_scaling = error_scaling
-        self.hidden = hidden
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.lam = lam
-        self.mu = mu
-        self.center = center
-        self.relu_output = relu_output
-        self.device = device
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
 
     def staged_score_samples(self, X: ArrayLike) -> Iterator[np.ndarray]:
         """The scores after each round. The last are `score_samples`.

@@ -1,23 +1,18 @@
 """The sparse-group-lasso autoencoder, and what its ensembles share with it."""
 
 from collections.abc import Generator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from raysgl.detectors.base import Detector
-from raysgl.detectors.constraints import (
-    COUNT,
-    NON_NEGATIVE,
-    POSITIVE,
-    SHARE_OR_ENDS,
-    Constraints,
-)
+from raysgl.detectors.constraints import COUNT, NON_NEGATIVE, POSITIVE, SHARE_OR_ENDS, Constraints
+from raysgl.detectors.training.ensemble import Ensemble
+from raysgl.detectors.training.network import Network, sparsity
+from raysgl.detectors.training.plan import Job, Training
+from raysgl.detectors.training.stack import resolve_device, train_stack
 from raysgl.numerics import squared_norms
-from raysgl.training.ensemble import Ensemble
-from raysgl.training.network import Network, sparsity
-from raysgl.training.plan import Job, Training
-from raysgl.training.stack import resolve_device, train_stack
 
 if TYPE_CHECKING:
     import torch
@@ -26,18 +21,20 @@ if TYPE_CHECKING:
 Rounds = Generator[Job, Network, None]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class AutoencoderBase(Detector):
     """A subclass implements `_rounds`. Those of many detectors advance together, a stack per round."""
 
-    hidden: int
-    epochs: int
-    batch_size: int
-    learning_rate: float | None
-    lam: float
-    mu: float
-    device: str
-    ensemble_: Ensemble
-    sparsity_: dict[str, float]
+    hidden: int = 20
+    epochs: int = 30
+    batch_size: int = 64
+    learning_rate: float | None = None
+    lam: float = 0.0
+    mu: float = 0.5
+    device: str = "cpu"
+
+    ensemble_: Ensemble = field(init=False)
+    sparsity_: dict[str, float] = field(init=False)
 
     _constraints: ClassVar[Constraints] = {
         **Detector._constraints,
@@ -95,6 +92,7 @@ class AutoencoderBase(Detector):
                     del waiting[routine]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SGLAutoencoder(AutoencoderBase):
     """One autoencoder with a sparse group lasso, trained by Ada-PGD. It scores by reconstruction error.
 
@@ -108,42 +106,14 @@ class SGLAutoencoder(AutoencoderBase):
     `Detector` describes the other parameters. After `fit`, `sparsity_` holds the shares of zeros.
     """
 
+    center: bool = True
+    relu_output: bool = False
+
     _constraints: ClassVar[Constraints] = {
         **AutoencoderBase._constraints,
         "center": ["boolean"],
         "relu_output": ["boolean"],
     }
-
-    def __init__(
-        self,
-        *,
-        hidden: int = 20,
-        epochs: int = 30,
-        batch_size: int = 64,
-        learning_rate: float | None = None,
-        lam: float = 0.0,
-        mu: float = 0.5,
-        center: bool = True,
-        relu_output: bool = False,
-        device: str = "cpu",
-        contamination: float = 0.05,
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.hidden = hidden
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.lam = lam
-        self.mu = mu
-        self.center = center
-        self.relu_output = relu_output
-        self.device = device
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
 
     def _rounds(self, rows: np.ndarray) -> Rounds:
         network = yield Job(rows=rows, lam=self.lam, mu=self.mu, seed=self.seed_)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -15,12 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from raysgl.detectors import saving
-from raysgl.detectors.constraints import (
-    MINORITY,
-    Constraints,
-    check_parameters,
-    one_of,
-)
+from raysgl.detectors.constraints import MINORITY, Constraints, check_parameters, one_of
 from raysgl.detectors.negatives import NegativeFold, Negatives, most_telling, split_negatives
 from raysgl.detectors.scaling import Scaler, shuffled
 from raysgl.numerics import blocks
@@ -56,8 +51,9 @@ def _needs_novelty(wanted: bool) -> Any:
     return available_if(check)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Detector(OutlierMixin, BaseEstimator):
-    """A subclass stores its parameters, and implements `_learn` and `_strangeness` on scaled rows.
+    """A subclass declares its own parameters as fields, and implements `_learn` and `_strangeness` on scaled rows.
 
     Parameters that every detector takes:
 
@@ -72,18 +68,19 @@ class Detector(OutlierMixin, BaseEstimator):
     `unseen_scores_` hold those of held-out ones: of kinds that the scoring model had met, and of kinds that it had not.
     """
 
-    contamination: Any
-    normalize: bool | str
-    novelty: bool
-    random_state: Any
-    scaler_: Scaler
-    seed_: int
-    n_features_in_: int
-    held_out_scores_: np.ndarray
-    seen_scores_: np.ndarray
-    unseen_scores_: np.ndarray
-    offset_: float
-    _negatives: np.ndarray  # only while it trains
+    contamination: Any = 0.05
+    normalize: bool | str = "auto"
+    novelty: bool = True
+    random_state: Any = None
+
+    scaler_: Scaler = field(init=False)
+    seed_: int = field(init=False)
+    n_features_in_: int = field(init=False)
+    held_out_scores_: np.ndarray = field(init=False)
+    seen_scores_: np.ndarray = field(init=False)
+    unseen_scores_: np.ndarray = field(init=False)
+    offset_: float = field(init=False)
+    _negatives: np.ndarray = field(init=False)  # only while it trains
 
     uses_negatives: ClassVar[bool] = False
     _constraints: ClassVar[Constraints] = {

@@ -1,6 +1,7 @@
 """What a practitioner would try first, behind the same scaling and threshold as the other detectors."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from sklearn.covariance import ledoit_wolf_shrinkage
@@ -8,10 +9,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import LocalOutlierFactor
 
 from raysgl.detectors.base import Detector
-from raysgl.detectors.constraints import (
-    COUNT,
-    Constraints,
-)
+from raysgl.detectors.constraints import COUNT, Constraints
 from raysgl.detectors.scaling import Whitener
 from raysgl.numerics import nearest_distances, squared_norms
 
@@ -19,22 +17,7 @@ if TYPE_CHECKING:
     import torch
 
 
-class _Plain(Detector):
-    def __init__(
-        self,
-        *,
-        contamination: float = 0.05,
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
-
-
-class Mahalanobis(_Plain):
+class Mahalanobis(Detector):
     """The squared Mahalanobis distance, with Ledoit-Wolf shrinkage of the covariance."""
 
     whitener_: Whitener
@@ -63,7 +46,7 @@ class _KeepsRows(Detector):
         self._restore()
 
 
-class IForest(_KeepsRows, _Plain):
+class IForest(_KeepsRows):
     """scikit-learn's isolation forest."""
 
     def _restore(self) -> None:
@@ -78,26 +61,14 @@ class IForest(_KeepsRows, _Plain):
         return Forest(self.scaler_, self._forest)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Neighbours(_KeepsRows):
+    n_neighbors: int | None = None
+
     _constraints: ClassVar[Constraints] = {
         **Detector._constraints,
         "n_neighbors": [COUNT, None],
     }
-
-    def __init__(
-        self,
-        *,
-        n_neighbors: int | None = None,
-        contamination: float = 0.05,
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
 
 
 class KNN(_Neighbours):

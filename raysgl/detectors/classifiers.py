@@ -1,6 +1,7 @@
 """Classifiers of a category against its negatives, behind the same scaling and threshold as the detectors."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -17,28 +18,17 @@ MOST_OWN = 1200
 WIDTH = 0.7  # of the kernel, over the variance of the rows
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Classifier(Detector):
+    ridge: float = 0.3
+    contamination: float | str = "auto"
+
     uses_negatives = True
     _constraints: ClassVar[Constraints] = {
         **Detector._constraints,
         "ridge": [POSITIVE],
         "contamination": [MINORITY, one_of("auto")],
     }
-
-    def __init__(
-        self,
-        *,
-        ridge: float = 0.3,
-        contamination: float | str = "auto",
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.ridge = ridge
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
 
     def _labelled(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Rows of both sorts, which of them are normal, and their mean squared distance from their centre."""

@@ -1,7 +1,8 @@
 """The `ensemble` method: a weighted sum of detectors, each standardised on rows that it did not learn from."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -21,6 +22,7 @@ def standard_of(detector: Detector) -> Standard:
     return Standard.fit(-detector.held_out_scores_, negatives, may_be_skewed=not detector.uses_negatives)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class EnsembleDetector(Detector):
     """members: raysgl's detectors, unfitted. The default is a Mahalanobis distance and nearest neighbours.
 
@@ -30,9 +32,13 @@ class EnsembleDetector(Detector):
     After `fit`, `members_` holds the fitted detectors.
     """
 
-    members_: list[Detector]
-    standards_: list[Standard]
-    weights_: np.ndarray
+    members: Sequence[Detector] | None = None
+    weights: Sequence[float] | None = None
+    contamination: float | str = "auto"
+
+    members_: list[Detector] = field(init=False)
+    standards_: list[Standard] = field(init=False)
+    weights_: np.ndarray = field(init=False)
 
     uses_negatives = True
     _constraints: ClassVar[Constraints] = {
@@ -41,23 +47,6 @@ class EnsembleDetector(Detector):
         "weights": ["array-like", None],
         "contamination": [MINORITY, one_of("auto")],
     }
-
-    def __init__(
-        self,
-        *,
-        members: Sequence[Detector] | None = None,
-        weights: Sequence[float] | None = None,
-        contamination: float | str = "auto",
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.members = members
-        self.weights = weights
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
 
     @classmethod
     def _fit_together(cls, detectors: Sequence[Self], prepared: Sequence[tuple[np.ndarray, Negatives]]) -> None:

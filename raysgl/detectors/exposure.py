@@ -1,7 +1,8 @@
 """ADAE with outlier exposure: boosted sparse autoencoders that also learn to reconstruct negatives badly."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +10,8 @@ from scipy.special import expit
 
 from raysgl.detectors.autoencoder import AutoencoderBase, Rounds
 from raysgl.detectors.constraints import COUNT, MINORITY, NON_NEGATIVE, Constraints, one_of
+from raysgl.detectors.training.plan import ERROR_FLOOR, MARGIN, SHARPNESS, Job
 from raysgl.numerics import squared_norms
-from raysgl.training.plan import ERROR_FLOOR, MARGIN, SHARPNESS, Job
 
 if TYPE_CHECKING:
     import torch
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 EVEN_SHARE = 0.5  # of each round's row weights; the rest goes to the rows that the earlier rounds got wrong
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ADAEOE(AutoencoderBase):
     """Each round's loss also raises the error on negatives above that on normal rows (Hendrycks et al., 2019).
 
@@ -34,7 +36,12 @@ class ADAEOE(AutoencoderBase):
     >>> detector.predict(new_rows)
     """
 
-    coefficients_: np.ndarray
+    n_rounds: int = 3
+    negative_weight: float = 1.0
+    lam: float = 0.2
+    contamination: float | str = "auto"
+
+    coefficients_: np.ndarray = field(init=False)
 
     uses_negatives = True
     _constraints: ClassVar[Constraints] = {
@@ -43,37 +50,6 @@ class ADAEOE(AutoencoderBase):
         "negative_weight": [NON_NEGATIVE],
         "contamination": [MINORITY, one_of("auto")],
     }
-
-    def __init__(
-        self,
-        *,
-        n_rounds: int = 3,
-        negative_weight: float = 1.0,
-        hidden: int = 20,
-        epochs: int = 30,
-        batch_size: int = 64,
-        learning_rate: float | None = None,
-        lam: float = 0.2,
-        mu: float = 0.5,
-        device: str = "cpu",
-        contamination: float | str = "auto",
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.n_rounds = n_rounds
-        self.negative_weight = negative_weight
-        self.hidden = hidden
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.lam = lam
-        self.mu = mu
-        self.device = device
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
 
     def staged_score_samples(self, X: ArrayLike) -> Iterator[np.ndarray]:
         """The scores after each round. The last are `score_samples`."""

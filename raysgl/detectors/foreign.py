@@ -1,6 +1,7 @@
 """A user's own scikit-learn or PyOD detector, behind our scaling, folds and threshold."""
 
 import copy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,23 +9,11 @@ import numpy as np
 from raysgl.detectors.base import Detector
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Foreign(Detector):
     """It cannot be saved, since that would take pickle."""
 
-    def __init__(
-        self,
-        *,
-        estimator: Any = None,
-        contamination: float = 0.05,
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
+    estimator: Any = None
 
     def _learn(self, rows: np.ndarray) -> None:
         self._fitted = fitted = copy.deepcopy(self.estimator)

@@ -1,5 +1,6 @@
 """What the kernel detectors share: libsvm, and scoring by a weighted sum of Gaussian kernels."""
 
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -27,6 +28,7 @@ def solve_hinge(
     return alpha, float(svm.offset_[0])
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class KernelDetector(Detector):
     """A subclass implements `_solve`. The score is z/ρ, where z = Σ αᵢ k(xᵢ, x), so the boundary is at 1.
 
@@ -36,12 +38,13 @@ class KernelDetector(Detector):
     Above 5,000 rows, a seeded sample of 5,000 is used. `rows_used_` has the numbers of those rows.
     """
 
-    width: float | str
-    width_: float
-    rows_used_: np.ndarray
-    support_vectors_: np.ndarray
-    dual_coef_: np.ndarray
-    rho_: float
+    width: float | str = "auto"
+
+    width_: float = field(init=False)
+    rows_used_: np.ndarray = field(init=False)
+    support_vectors_: np.ndarray = field(init=False)
+    dual_coef_: np.ndarray = field(init=False)
+    rho_: float = field(init=False)
 
     _constraints: ClassVar[Constraints] = {
         **Detector._constraints,

@@ -10,8 +10,8 @@ from torch import nn
 
 from raysgl.detectors import blend
 from raysgl.detectors.scaling import Scaler
-from raysgl.training.ensemble import Ensemble
-from raysgl.training.plan import ERROR_FLOOR
+from raysgl.detectors.training.ensemble import Ensemble
+from raysgl.detectors.training.plan import ERROR_FLOOR
 
 
 class Scoring(nn.Module):

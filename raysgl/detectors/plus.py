@@ -1,7 +1,8 @@
 """ADAE+: sparse autoencoders boosted on the residual, with a score made for embeddings."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,14 +11,10 @@ from raysgl.detectors import blend
 from raysgl.detectors.autoencoder import AutoencoderBase, Rounds
 from raysgl.detectors.base import MIN_ROWS
 from raysgl.detectors.blend import FLOOR
-from raysgl.detectors.constraints import (
-    COUNT,
-    Constraints,
-    one_of,
-)
+from raysgl.detectors.constraints import COUNT, Constraints, one_of
 from raysgl.detectors.scaling import Scaler, Whitener
+from raysgl.detectors.training.plan import Job
 from raysgl.numerics import blocks, lengths, nearest_distances, robust_spread
-from raysgl.training.plan import Job
 
 if TYPE_CHECKING:
     import torch
@@ -44,6 +41,7 @@ def typical_rows(rows: np.ndarray, references: np.ndarray) -> np.ndarray:
     return keep
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ADAEPlus(AutoencoderBase):
     """Our detector. It departs from ADAE in four ways.
 
@@ -57,46 +55,21 @@ class ADAEPlus(AutoencoderBase):
     `ADAE` and `SGLAutoencoder` describe the other parameters. `coefficients_` holds each round's weight.
     """
 
-    coefficients_: np.ndarray
-    feature_weights_: np.ndarray
-    whitener_: Whitener
-    references_: np.ndarray
-    log_lengths_: np.ndarray  # the lowest, the usual and the highest that count
+    n_rounds: int = 10
+    lam: float = 0.2
+    contamination: float | str = "auto"
+
+    coefficients_: np.ndarray = field(init=False)
+    feature_weights_: np.ndarray = field(init=False)
+    whitener_: Whitener = field(init=False)
+    references_: np.ndarray = field(init=False)
+    log_lengths_: np.ndarray = field(init=False)  # the lowest, the usual and the highest that count
 
     _constraints: ClassVar[Constraints] = {
         **AutoencoderBase._constraints,
         "n_rounds": [COUNT],
         "contamination": [*AutoencoderBase._constraints["contamination"], one_of("auto")],
     }
-
-    def __init__(
-        self,
-        *,
-        n_rounds: int = 10,
-        hidden: int = 20,
-        epochs: int = 30,
-        batch_size: int = 64,
-        learning_rate: float | None = None,
-        lam: float = 0.2,
-        mu: float = 0.5,
-        device: str = "cpu",
-        contamination: float | str = "auto",
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.n_rounds = n_rounds
-        self.lam = lam
-        self.mu = mu
-        self.device = device
-        self.hidden = hidden
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
 
     def staged_score_samples(self, X: ArrayLike) -> Iterator[np.ndarray]:
         """The scores with the reconstruction of the first 1, 2, … rounds. The last are `score_samples`."""

@@ -1,14 +1,12 @@
 """The ramp-loss one-class SVM, and ROCSVM, which trains again without what the ramp rejects (Xiao et al.)."""
 
 import math
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
-from raysgl.detectors.constraints import (
-    SHARE,
-    Constraints,
-)
+from raysgl.detectors.constraints import SHARE, Constraints
 from raysgl.detectors.gaussian import KernelDetector, solve_hinge
 
 MAX_PASSES = 30
@@ -52,6 +50,7 @@ def _descend(kernel: np.ndarray, nu: float, r: float, chosen: np.ndarray) -> Sol
     return alpha / (nu * n), rho / (nu * n), saturated
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RampOCSVM(KernelDetector):
     """A one-class SVM whose loss stops growing, so that far rows do not pull on the boundary.
 
@@ -62,32 +61,16 @@ class RampOCSVM(KernelDetector):
     After `fit`, `saturated_` holds the numbers of those rows: the set S.
     """
 
-    saturated_: np.ndarray
+    nu: float = 0.3
+    r: float | None = None
+
+    saturated_: np.ndarray = field(init=False)
 
     _constraints: ClassVar[Constraints] = {
         **KernelDetector._constraints,
         "nu": [SHARE],
         "r": [SHARE, None],
     }
-
-    def __init__(
-        self,
-        *,
-        nu: float = 0.3,
-        r: float | None = None,
-        width: float | str = "auto",
-        contamination: float = 0.05,
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.nu = nu
-        self.r = r
-        self.width = width
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         alpha, rho, saturated = solve_ramp(kernel, self.nu, self.r)
@@ -103,6 +86,7 @@ def screen(kernel: np.ndarray, share: float, nu: float | None, r: float | None) 
     return removed, saturated
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ROCSVM(KernelDetector):
     """Find the training outliers with the ramp model, remove them, and fit a one-class SVM on the rest.
 
@@ -114,34 +98,18 @@ class ROCSVM(KernelDetector):
     After `fit`, `removed_` and `saturated_` hold the numbers of the removed rows and of the ramp's set S.
     """
 
-    removed_: np.ndarray
-    saturated_: np.ndarray
+    contamination: float = 0.1
+    ramp_nu: float | None = None
+    r: float | None = None
+    nu: float = 0.1
+
+    removed_: np.ndarray = field(init=False)
+    saturated_: np.ndarray = field(init=False)
 
     _constraints: ClassVar[Constraints] = {
         **RampOCSVM._constraints,
         "ramp_nu": [SHARE, None],
     }
-
-    def __init__(
-        self,
-        *,
-        contamination: float = 0.1,
-        ramp_nu: float | None = None,
-        r: float | None = None,
-        nu: float = 0.1,
-        width: float | str = "auto",
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.contamination = contamination
-        self.ramp_nu = ramp_nu
-        self.r = r
-        self.nu = nu
-        self.width = width
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         removed, saturated = screen(kernel, self.contamination, self.ramp_nu, self.r)

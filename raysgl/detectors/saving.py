@@ -15,8 +15,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from raysgl.detectors.scaling import Scaler, Standard, Whitener
+from raysgl.detectors.training.ensemble import Ensemble
 from raysgl.errors import RaysglError, check_format, describe
-from raysgl.training.ensemble import Ensemble
 
 FORMAT = 1
 Estimator = TypeVar("Estimator", bound=BaseEstimator)

@@ -1,40 +1,23 @@
 """The kernel detectors that the two papers compare with."""
 
 import math
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import solve
 
-from raysgl.detectors.constraints import (
-    POSITIVE,
-    SHARE,
-    Constraints,
-)
+from raysgl.detectors.constraints import POSITIVE, SHARE, Constraints
 from raysgl.detectors.gaussian import KernelDetector, solve_hinge
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class OCSVM(KernelDetector):
     """Schölkopf's one-class SVM, on the same kernel as ROCSVM. `nu` bounds the share of rows outside."""
 
-    _constraints: ClassVar[Constraints] = {**KernelDetector._constraints, "nu": [SHARE]}
+    nu: float = 0.1
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.1,
-        width: float | str = "auto",
-        contamination: float = 0.05,
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.nu = nu
-        self.width = width
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
+    _constraints: ClassVar[Constraints] = {**KernelDetector._constraints, "nu": [SHARE]}
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         return solve_hinge(kernel, self.nu)
@@ -75,33 +58,19 @@ class EtaOCSVM(OCSVM):
         return alpha, rho
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class LeastSquares(KernelDetector):
     """Quinn and Sugiyama's least-squares method. The score estimates the probability of being normal.
 
     It is a ridge regression of the constant 1 on kernels at up to 500 training rows. `ridge` is its penalty.
     """
 
+    ridge: float = 1.0
+
     _constraints: ClassVar[Constraints] = {
         **KernelDetector._constraints,
         "ridge": [POSITIVE],
     }
-
-    def __init__(
-        self,
-        *,
-        ridge: float = 1.0,
-        width: float | str = "auto",
-        contamination: float = 0.05,
-        normalize: bool | str = "auto",
-        novelty: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.ridge = ridge
-        self.width = width
-        self.contamination = contamination
-        self.normalize = normalize
-        self.novelty = novelty
-        self.random_state = random_state
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         centres = self._sample(kernel, 500)

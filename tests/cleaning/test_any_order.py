@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 import raysgl
 from tests.helpers import LOCAL, photo_folder, picture, save
 
-OPTIONS = LOCAL | {"backbone": "pixels", "rounds": 1, "epochs": 1, "hidden": 2}
+OPTIONS = LOCAL | {"backbone": "pixels"}
 INTERESTING = ["cat/dog.png", "cat/cat0.png", "cat/twin.png", "dog/cat0.png", "dog/junk.png", "dog/link.png"]
 names = st.sampled_from(INTERESTING)
 

@@ -8,8 +8,8 @@ from sklearn.metrics import average_precision_score, f1_score
 
 import raysgl
 from benchmarks.dirty import real_tasks
-from raysgl.checks.belonging import BelongingCheck
-from raysgl.scoring import training
+from raysgl.cleaning.checks.belonging.check import BelongingCheck
+from raysgl.models import training
 from tests.helpers import LOCAL, blobs, picture, save
 
 
@@ -72,7 +72,7 @@ def test_a_lone_category_of_many_styles_gets_useful_flags(real_data):
     file = np.load(real_data / "features/imagenette-dinov2-small.npz")
     is_style = np.isin(file["category"], np.unique(file["category"])[:5])
     rows = np.concatenate([np.flatnonzero(is_style), np.flatnonzero(~is_style)[::20]])
-    scores = clean(file["features"][rows], ["all"] * len(rows), rounds=1, epochs=1)
+    scores = clean(file["features"][rows], ["all"] * len(rows))
     assert f1_score(~is_style[rows], scores["outlier"]) > 0.4
 
 
@@ -116,7 +116,7 @@ def test_a_misfiled_row_finds_its_home_among_many_categories():
     features, names = blobs([20] * 25)
     filed = names.copy()
     filed[::50] = np.roll(names[::50], 3)
-    scores = clean(features, filed, rounds=1, epochs=2)
+    scores = clean(features, filed)
     assert scores["suggested_category"][::50].tolist() == names[::50].tolist()
 
 
@@ -165,7 +165,7 @@ def real_task(group, name):
 def test_real_mistakes(group, name, precision, f1, real_data, monkeypatch):
     monkeypatch.setenv("RAYSGL_DATA", str(real_data))
     task = real_task(group, name)
-    scores = clean(task.features, task.filed, rounds=1, epochs=1)
+    scores = clean(task.features, task.filed)
     figures = task.measure(scores["probability"].to_numpy(), scores["outlier"].to_numpy() == 1)
     assert (figures["AP"] > precision, figures["F1"] > f1) == (True, True), figures
 
@@ -183,7 +183,7 @@ def test_a_rare_style_is_spared():
 
 
 def notes(features, names):
-    result = raysgl.clean(features, names, rounds=1, epochs=1, **LOCAL)
+    result = raysgl.clean(features, names, **LOCAL)
     return {(note["kind"], *note["categories"]) for note in result.summary["notes"]} - {("not-checked",)}, result.scores
 
 

@@ -8,13 +8,13 @@ from PIL import Image, ImageOps
 
 import raysgl
 from benchmarks import edits
-from raysgl.checks import relations
-from raysgl.pairs.proposals import nearest_pairs
+from raysgl.cleaning.checks.copies import relations
+from raysgl.cleaning.checks.copies.proposals import nearest_pairs
 from tests.helpers import LOCAL, photo_folder, picture, save
 
 
 def clean(data="photos", **options):
-    return raysgl.clean(data, out="run", backbone="pixels", rounds=1, epochs=1, **LOCAL | options)
+    return raysgl.clean(data, out="run", backbone="pixels", **LOCAL | options)
 
 
 def found(result, *kinds):

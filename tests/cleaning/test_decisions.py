@@ -8,9 +8,9 @@ import pytest
 from PIL import Image, ImageFilter, PngImagePlugin
 
 import raysgl
-from raysgl.decisions.log import Choice
-from raysgl.report.catalogue import View
-from raysgl.serving.review import Change, Review
+from raysgl.cleaning.decisions.log import Choice
+from raysgl.cleaning.review.catalogue import View
+from raysgl.cleaning.review.state import Change, Review
 from tests.helpers import LOCAL, decide, picture, save
 
 
@@ -24,7 +24,7 @@ def rejected(result):
 
 def new_paths(run="run"):
     review = Review(run)
-    return set(review.catalogue.images["path"].iloc[review.queue(View(new=True))])
+    return set(review.catalogue.items["path"].loc[review.queue(View(new=True))])
 
 
 def save_again(path, to=None):

@@ -60,7 +60,7 @@ def test_a_plain_border_and_a_vivid_colour_are_no_faults():
 
 CAPPED = """
 import resource, psutil
-from raysgl.checks.blank import are_blank
+from raysgl.cleaning.checks.blank import are_blank
 from raysgl.data.decoding import Decoding
 from raysgl.pairs.comparison import compare_files
 cap = psutil.Process().memory_info().vms + 300 * 2**20

@@ -189,7 +189,7 @@ def test_a_full_disk_leaves_nothing(is_mount, cleaned, monkeypatch):
     Path("disk/cleaned").mkdir(parents=True)
     monkeypatch.setattr(os.path, "ismount", lambda _: is_mount)
     with monkeypatch.context() as patch, pytest.raises(raysgl.RaysglError, match="No space left on device"):
-        patch.setattr("raysgl.storage.tables.write_table", full)
+        patch.setattr("raysgl.data.storage.csv_files.write_table", full)
         raysgl.export("run", to="disk/cleaned", quiet=True)
     assert list(Path("disk").rglob("*")) == [Path("disk/cleaned")]
     raysgl.export("run", to="disk/cleaned", quiet=True)

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image, ImageDraw
 
 import raysgl
-from raysgl.checks import registry
-from raysgl.checks.base import Check
-from raysgl.checks.findings import Findings, Kind, Report
-from raysgl.workflows.session import Tracker
+from raysgl.cleaning.checks import registry
+from raysgl.cleaning.checks.base import Check
+from raysgl.cleaning.checks.findings import Findings, Kind, Report
+from raysgl.runs.session import Tracker
 from tests.helpers import LOCAL, decide, photo_folder, picture, save
 
 
@@ -110,9 +110,9 @@ def test_a_decision_that_cannot_be_followed(row, message, cleaned):
 
 def test_options_that_are_not_given_keep_their_stored_values():
     photo_folder(Path("photos"))
-    clean(rounds=1, hidden=3, contamination=0.1)
+    clean(seed=3, contamination=0.1)
     again = raysgl.clean("photos", out="run", workers=0, quiet=True)
-    assert (again.summary["config"]["hidden"], again.summary["flagged"]) == (3, 7)
+    assert (again.summary["config"]["seed"], again.summary["flagged"]) == (3, 7)
     assert raysgl.clean("photos", out="run", workers=0, threshold=0.8).summary["threshold"] == 0.8
     assert not Path("mlflow.db").exists()
 
@@ -141,6 +141,6 @@ def test_a_category_with_a_space_at_its_end_survives_kept_csv():
 
 def test_a_model_carries_its_own_calibration(cleaned, monkeypatch):
     before = raysgl.load("run")["cat"].probability("photos/dog/dog1.png")
-    monkeypatch.setattr("raysgl.scoring.calibration.CURVE", (0, 0, 0, 0))
+    monkeypatch.setattr("raysgl.models.calibration.CURVE", (0, 0, 0, 0))
     assert raysgl.load("run")["cat"].probability("photos/dog/dog1.png") == before
-    assert json.loads(Path("run/models/index.json").read_text())["format"] == 2
+    assert json.loads(Path("run/models/index.json").read_text())["format"] == 3

@@ -6,12 +6,12 @@ from sklearn.covariance import shrunk_covariance
 from sklearn.kernel_ridge import KernelRidge as Reference
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from raysgl.judging import kernel_ridge
-from raysgl.judging.confusion import Confusion, blend, likeliest_weights
-from raysgl.judging.discriminant import FOLDS, Discriminant
-from raysgl.judging.misfiling import as_memberships, pick
-from raysgl.judging.names import spoken
-from raysgl.judging.rows import Rows
+from raysgl.cleaning.checks.belonging import kernel_ridge
+from raysgl.cleaning.checks.belonging.confusion import Confusion, blend, likeliest_weights
+from raysgl.cleaning.checks.belonging.discriminant import FOLDS, Discriminant
+from raysgl.cleaning.checks.belonging.misfiling import as_memberships, pick
+from raysgl.cleaning.checks.belonging.name_odds import spoken
+from raysgl.cleaning.checks.belonging.rows import Rows
 from tests.helpers import blobs
 
 

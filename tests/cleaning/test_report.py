@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import raysgl
-from raysgl.report import offline
+from raysgl.cleaning.review import offline
 from tests.helpers import LOCAL, decide, photo_folder, picture, save
 
 NASTY = "=<img src=x onerror=alert(1)>'\"$x^$<!--<script>"

@@ -15,10 +15,9 @@ from playwright.sync_api import expect
 from selenium import webdriver
 
 import raysgl
-from raysgl.decisions.log import Choice
-from raysgl.report.catalogue import View
-from raysgl.scoring import training
-from raysgl.serving.review import Change, Review
+from raysgl.cleaning.decisions.log import Choice
+from raysgl.cleaning.review.catalogue import View
+from raysgl.cleaning.review.state import Change, Review
 from tests.helpers import LOCAL, RAYSGL, blobs, contents, decide, picture, save, wait_for
 
 
@@ -107,6 +106,7 @@ def test_any_image_can_be_found_and_a_rejection_offers_its_like(open_page):
 
 def test_the_server_answers_only_its_own_page(server):
     base, token = server.link.split("/?")
+    item = Review("run").queue(View())[0]
 
     def status(path, body=None, **headers):
         request = urllib.request.Request(
@@ -117,9 +117,9 @@ def test_the_server_answers_only_its_own_page(server):
         except urllib.error.HTTPError as error:
             return error.code
 
-    assert status(f"/image/0?{token}") == status(f"/image/0?{token}", Host="localhost:9") == 200
+    assert status(f"/image/{item}?{token}") == status(f"/image/{item}?{token}", Host="localhost:9") == 200
     assert status("/") == status("/image/0") == status("/api/overview?token=wrong") == 403
-    assert status(f"/image/0?{token}", Host="other.example") == 403
+    assert status(f"/image/{item}?{token}", Host="other.example") == 403
     assert status(f"/api/actions/apply?{token}", {"refile": True}, Origin="http://other.example") == 403
     assert {status(f"/image/{name}?{token}") for name in ("-1", "9999", "..%2F..%2Fphotos")} <= {404, 422}
     assert status(f"/api/decisions?{token}", {"version": "older", "changes": [{"id": 0, "choice": "reject"}]}) == 409
@@ -129,26 +129,28 @@ def test_decisions_are_labels():
     features, names = blobs([80] * 3)
     style = features[:80].mean(axis=0) + 0.7 * blobs([14], seed=5)[0]
     data = {"features": np.concatenate([features, style]), "category": [*names, *["c0"] * 14]}
-    before = raysgl.clean(data, out="run", rounds=1, epochs=1, **LOCAL).scores["probability"]
+    before = raysgl.clean(data, out="run", **LOCAL).scores["probability"]
     review = Review("run")
-    review.change([Change(image, Choice.REJECT) for image in range(240, 245)])
-    assert set(review.queue(View(undecided=True))[:9]) == set(range(245, 254))
+    ids = review.catalogue.items.index
+    review.change([Change(item, Choice.REJECT) for item in ids[240:245]])
+    assert set(review.queue(View(undecided=True))[:9]) == set(ids[245:254])
     after = raysgl.clean(data, out="run", **LOCAL).scores["probability"]
     assert (after[245:] > 3 * before[245:]).all()
     assert after[:240].max() < 0.5
 
 
-def test_an_update_does_only_what_the_change_needs(cleaned, monkeypatch):
+def test_an_update_keeps_the_ids_and_marks_what_is_new(cleaned):
     data, first = cleaned
     decide(first, {"dog/junk.png": "keep"})
     raysgl.clean(data, out="run", decisions="decisions.csv", **LOCAL)
     save(picture(0, 70), data / "cat/later.png")
     save(picture(8, 0), data / "fox/later-junk.png")
-    monkeypatch.setattr(training, "fit_model", None)
+    before = Review("run").catalogue.items["path"]
     result = raysgl.clean(data, out="run", **LOCAL)
     assert set(result.outliers["path"]) == {"cat/really-a-dog.png", "fox/later-junk.png"}
     review = Review("run")
-    assert review.catalogue.images["path"][review.queue(View(new=True))].tolist() == [
+    assert review.catalogue.items["path"][before.index].equals(before)
+    assert review.catalogue.items["path"][review.queue(View(new=True))].tolist() == [
         "fox/later-junk.png",
         "cat/later.png",
     ]

@@ -68,6 +68,7 @@ def test_other_features_are_refused(cleaned, searched):
 
 
 def test_an_index_cannot_point_out_of_its_run(cleaned):
+    raysgl.load("run")
     index = json.loads((path := Path("run/models/index.json")).read_text())
     index["categories"]["cat"]["adae-plus"]["file"] = "../../photos/cat/cat0.png"
     path.write_text(json.dumps(index))

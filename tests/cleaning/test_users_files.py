@@ -21,7 +21,7 @@ def data():
 
 
 def clean(data="photos", out="run", **options):
-    return raysgl.clean(data, out=out, backbone="pixels", rounds=1, epochs=2, **LOCAL | options)
+    return raysgl.clean(data, out=out, backbone="pixels", **LOCAL | options)
 
 
 def apply(run="run", **options):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from raysgl.cli.commands import raysgl as commands
-from raysgl.options import Options, options_of
+from raysgl.options import Options
 from tests.helpers import LOCAL, ROOT, TINY, dirty_folder, photo_folder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,13 +35,13 @@ def command_lines(page):
 
 @pytest.fixture(autouse=True)
 def small_world(monkeypatch):
-    parse = Options.parse
+    parse = Options.parse.__func__
 
-    def parse_small(command, given):
-        parse(command, given)
-        return parse(command, given | {key: value for key, value in SMALL.items() if key in options_of(command)})
+    def parse_small(kind, given, stored=None):
+        parse(kind, given, stored)
+        return parse(kind, given | {key: value for key, value in SMALL.items() if key in kind.model_fields}, stored)
 
-    monkeypatch.setattr(Options, "parse", parse_small)
+    monkeypatch.setattr(Options, "parse", classmethod(parse_small))
     dirty_folder(Path("photos"))
     photo_folder(Path("new_photos"), count=2)
     Path("decisions.csv").write_text("content,decision\n")

@@ -16,12 +16,12 @@ from pathlib import Path
 
 import ray.tune
 import raysgl
-import raysgl.serving.server
+import raysgl.cleaning.review.server
 from tests.helpers import LOCAL, TINY, dirty_folder
 
 photos = dirty_folder(Path("photos"))
 for backbone in ("pixels", "resnet18", "dinov2-small"):
-    result = raysgl.clean(photos, out=backbone, backbone=backbone, **TINY, **LOCAL)
+    result = raysgl.clean(photos, out=backbone, backbone=backbone, **LOCAL)
     assert len(result.scores) == 75
     assert raysgl.embed(photos, backbone=backbone, workers=0).summary["images"] == 75
 assert raysgl.export("pixels", to="cleaned").summary["images"] == 73

@@ -12,7 +12,7 @@ from tests.helpers import LOCAL, ROOT, TINY, dirty_folder, flags
 
 
 def wheel():
-    shutil.copytree(ROOT, "copy", ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "ml*"))
+    shutil.copytree(ROOT, "copy", ignore=shutil.ignore_patterns(".*", "demo", "build", "*.egg-info", "ml*"))
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "copy"], check=True)
     return next(Path("copy/dist").glob("*.whl"))
 
@@ -30,7 +30,7 @@ def test_an_installed_copy_searches_and_cleans(source):
     assert where.startswith(env["PYTHONPATH"])
     assert Path("site/raysgl/py.typed").exists()
     dirty_folder(Path("photos"))
-    for command, options in {"search": {"generations": 1, "methods": "adae-sgl"}, "clean": {}}.items():
+    for command, options in {"search": TINY | {"generations": 1, "methods": "adae-sgl"}, "clean": {}}.items():
         subprocess.run(
             [
                 "site/bin/raysgl",
@@ -40,7 +40,7 @@ def test_an_installed_copy_searches_and_cleans(source):
                 command,
                 "--backbone",
                 "pixels",
-                *flags(LOCAL | TINY | options),
+                *flags(LOCAL | options),
             ],
             env=env,
             check=True,

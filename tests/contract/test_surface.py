@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import typing
 from pathlib import Path
 
 import pandas as pd
@@ -11,8 +10,8 @@ import pytest
 import raysgl
 import raysgl.tune
 from raysgl.cli.commands import raysgl as commands
+from raysgl.config import EVERY_COMMAND
 from raysgl.detectors.registry import METHODS
-from raysgl.options import options_of
 
 PINNED = Path(__file__).with_name("surface.json")
 
@@ -61,10 +60,9 @@ def test_the_public_surface_is_the_pinned_one(searched, cleaned):
             assert found[key] == pinned[key], "a new column goes last"
 
 
-@pytest.mark.parametrize("command", ["search", "evaluate", "clean", "score", "embed"])
-def test_every_option_is_a_typed_and_documented_keyword(command):
-    function = getattr(raysgl, command)
-    (typed,) = typing.get_args(inspect.signature(function).parameters["options"].annotation)
-    assert set(typed.__annotations__) == {"config", *options_of(command)}
-    assert all(f"\n{key}: " in function.__doc__ for key in typed.__annotations__)
-    assert ">>> " in function.__doc__
+@pytest.mark.parametrize("options", EVERY_COMMAND, ids=lambda options: options.command)
+def test_every_flag_is_a_documented_keyword(options):
+    manual = getattr(raysgl, options.command).__doc__
+    keys = {parameter.name for parameter in commands.commands[options.command].params} - {"as_json", "data", "out"}
+    assert all(f"\n{key}: " in manual for key in keys)
+    assert ">>> " in manual

@@ -17,7 +17,7 @@ import pytest
 
 import raysgl
 from raysgl.data.containers import tars
-from raysgl.data.images import read_file
+from raysgl.data.pixels.images import read_file
 from tests.helpers import LOCAL, contents, dirty_folder, serving
 
 
@@ -61,7 +61,7 @@ def by_content(result):
 @pytest.mark.parametrize("pack", [hugging_face, web_dataset, tar_for_each_category, archive("zip"), archive("gztar")])
 def test_packed_images_are_cleaned_and_exported_as_a_folder_is(pack, cleaned):
     folder, plain = cleaned
-    result = raysgl.clean(pack(sorted(folder.glob("*/*"))), out="packed", backbone="pixels", rounds=1, **LOCAL)
+    result = raysgl.clean(pack(sorted(folder.glob("*/*"))), out="packed", backbone="pixels", **LOCAL)
     assert by_content(result).equals(by_content(plain))
     assert len(zipfile.ZipFile("packed/thumbnails.zip").namelist()) == len(result.scores)
     exports = []
@@ -102,7 +102,7 @@ def test_no_name_leads_outside_the_export():
             packed.write(path, path.relative_to("photos"))
         for name in ("../../out.png", "/tmp/out.png", "cat/../../out.png", "dog\\..\\..\\out.png"):
             packed.writestr(zipfile.ZipInfo(name), path.read_bytes())
-    result = raysgl.clean("d.zip", out="run", backbone="pixels", rounds=1, **LOCAL)
+    result = raysgl.clean("d.zip", out="run", backbone="pixels", **LOCAL)
     assert result.skipped["reason"].tolist() == ["its name leads outside the archive"] * 4
     before = set(contents(Path()))
     raysgl.export("run", to="deep/er/cleaned", quiet=True)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from raysgl.data.framing import centre
-from raysgl.data.images import UnreadableError, decode
+from raysgl.data.pixels.images import UnreadableError, decode
+from raysgl.features.framing import centre
 from tests.helpers import ROOT, picture
 
 PICTURE = picture(0, 0, 64)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import raysgl
-from raysgl.data.layout import Layout
+from raysgl.data.formats.layout import Layout
 from tests.data.test_sources import touch
 from tests.helpers import LOCAL, dirty_folder, run
 
@@ -101,7 +101,7 @@ def test_a_refiled_image_lands_beside_its_fellows(inner, capsys):
     for path in list(dirty_folder(Path("flat")).glob("*/*")):
         (folder := Path("d/photos", path.parent.name, inner)).mkdir(parents=True, exist_ok=True)
         path.rename(folder / path.name)
-    raysgl.clean("d", out="run", backbone="pixels", rounds=1, **LOCAL | {"quiet": False})
+    raysgl.clean("d", out="run", backbone="pixels", **LOCAL | {"quiet": False})
     assert "Read d as photos/<category>/" in capsys.readouterr().err
     raysgl.quarantine("run", apply=True, refile=True)
     assert Path("d/photos/dog", inner, "really-a-dog.png").exists()

@@ -11,8 +11,8 @@ import tifffile
 from PIL import Image, ImageCms, ImageDraw, PngImagePlugin
 
 import raysgl
-from raysgl.data.decoding import Decoding
-from raysgl.data.images import decode
+from raysgl.data.pixels.decoding import Decoding
+from raysgl.data.pixels.images import decode
 from tests.data.test_images import PICTURE, distance, encoded
 from tests.helpers import LOCAL, picture, save
 
@@ -70,7 +70,7 @@ def test_a_run_keeps_its_scale_and_the_cache_tells_scales_apart():
             png(f"{folder}/{number}", (shades(number)[..., 0] * white).astype("u2"))
 
     add("d", range(1, 11), 4095)
-    first, alone = raysgl.clean("d", out="run", backbone="pixels", rounds=1, **LOCAL), features("d")
+    first, alone = raysgl.clean("d", out="run", backbone="pixels", **LOCAL), features("d")
     assert first.summary["backbone"]["levels"] == {"integer": [0, 4095]}
     add("d", range(20, 40), 65535)
     assert raysgl.clean("d", out="run", **LOCAL).summary["backbone"] == first.summary["backbone"]

@@ -14,9 +14,9 @@ from raysgl import RaysglError
 from raysgl.config import read_config
 from raysgl.data.reading import Reading
 from raysgl.data.sources import open_data
-from raysgl.options import Options
-from raysgl.storage.tables import read_table, write_table
-from raysgl.storage.user_csv import read_user_rows
+from raysgl.data.storage.csv_files import read_table, write_table
+from raysgl.data.storage.user_csv import read_user_rows
+from raysgl.searching.options import EvaluateOptions, SearchOptions
 from tests.helpers import picture, save
 
 
@@ -188,7 +188,7 @@ def test_a_bad_feature_file_names_the_cause(arrays, message):
 )
 def test_yaml_as_people_type_it(text):
     Path("c.yaml").write_bytes(text.encode())
-    options = Options.parse("evaluate", read_config("c.yaml", "evaluate"))
+    options = EvaluateOptions.parse(read_config("c.yaml", EvaluateOptions))
     assert (options.lam, options.batch_size, options.categories, options.methods) == (
         0.001,
         32,
@@ -210,4 +210,4 @@ def test_yaml_as_people_type_it(text):
 def test_bad_yaml_names_the_cause(text, message):
     Path("c.yaml").write_text(text)
     with pytest.raises(RaysglError, match=message):
-        Options.parse("search", read_config("c.yaml", "search"))
+        SearchOptions.parse(read_config("c.yaml", SearchOptions))

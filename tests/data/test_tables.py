@@ -102,7 +102,7 @@ def test_labels_in_a_table_are_refiled_by_export_only():
         (path.rename(Path("d", path.name)).name, path.parent.name) for path in list(dirty_folder(Path("d")).glob("*/*"))
     ]
     pd.DataFrame(rows, columns=["file_name", "label"]).to_csv("d/metadata.csv", index=False)
-    raysgl.clean("d", out="run", backbone="pixels", rounds=1, **LOCAL)
+    raysgl.clean("d", out="run", backbone="pixels", **LOCAL)
     before = contents(Path("d"))
     with pytest.raises(raysgl.RaysglError, match="labels are in a table"):
         raysgl.quarantine("run", apply=True, refile=True)

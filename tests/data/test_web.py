@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import raysgl
-from raysgl.data import images
+from raysgl.data.pixels import images
 from tests.helpers import free_port, picture, save, serving
 
 

@@ -12,11 +12,11 @@ import raysgl
 from benchmarks.plain_loop import train_plainly
 from raysgl.detectors.adae import boost
 from raysgl.detectors.scaling import Scaler
-from raysgl.training import numba_engine, torch_engine
-from raysgl.training.ensemble import Ensemble
-from raysgl.training.network import Network, sparsity
-from raysgl.training.plan import Job, Training
-from raysgl.training.stack import train_stack
+from raysgl.detectors.training import numba_engine, torch_engine
+from raysgl.detectors.training.ensemble import Ensemble
+from raysgl.detectors.training.network import Network, sparsity
+from raysgl.detectors.training.plan import Job, Training
+from raysgl.detectors.training.stack import train_stack
 from tests.helpers import blobs, imported_by
 
 ENGINES = [

@@ -6,18 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.drivers import SEARCH, STAGES, Driver, actors, alive, assert_logged_once, assert_same, done_in, runs_of
 from tests.helpers import run, wait_for
-from tests.service.drivers import (
-    SEARCH,
-    STAGES,
-    Driver,
-    actors,
-    alive,
-    assert_logged_once,
-    assert_same,
-    done_in,
-    runs_of,
-)
 
 slow = pytest.mark.slow
 

@@ -15,11 +15,12 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.runtime_env import RuntimeEnv
 
 import raysgl
+from raysgl.cleaning.options import CleanOptions
 from raysgl.config import read_config
-from raysgl.options import Options
+from raysgl.searching.options import SearchOptions
+from tests.drivers import SEARCH, actors, alive, assert_logged_once, assert_same, done_in, runs_of
+from tests.head import started_head
 from tests.helpers import ROOT, blobs, flags, run, wait_for
-from tests.service.drivers import SEARCH, actors, alive, assert_logged_once, assert_same, done_in, runs_of
-from tests.service.head import started_head
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +97,7 @@ def test_a_stopped_job_is_marked_killed_and_resumes(head, server, photos, undist
     ours = [
         p
         for p in head.process.children(recursive=True)
-        if alive([p]) and {"raysgl", "raysgl.tracking.helper"} & set(p.cmdline())
+        if alive([p]) and {"raysgl", "raysgl.runs.tracking.helper"} & set(p.cmdline())
     ]
     head("stop", "stopped")
     assert not [process.cmdline() for process in alive(psutil.wait_procs(ours, timeout=10)[1])]
@@ -111,12 +112,14 @@ def loaded(name):
     return yaml.safe_load((ROOT / name).read_text())
 
 
-@pytest.mark.parametrize(("name", "command"), [("digits", "search"), ("paper", "search"), ("clean", "clean")])
+@pytest.mark.parametrize(
+    ("name", "command"), [("digits", SearchOptions), ("paper", SearchOptions), ("clean", CleanOptions)]
+)
 def test_job_files_hold_valid_options(name, command):
     given = read_config(ROOT / f"jobs/{name}.yaml", command)
     assert len(given) == len(loaded(f"jobs/{name}.yaml"))
     assert given.pop("data")
-    assert Options.parse(command, given).experiment != "raysgl"
+    assert command.parse(given).experiment != "raysgl"
 
 
 def test_the_runtime_environment_lists_our_dependencies():

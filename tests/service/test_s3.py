@@ -4,7 +4,7 @@ import os
 import pytest
 
 import raysgl
-from raysgl.storage import lock
+from raysgl.runs import lock
 from tests.helpers import LOCAL, dirty_folder, run
 
 

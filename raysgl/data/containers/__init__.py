@@ -14,10 +14,10 @@ from raysgl.data.containers.base import MAX_FILE_BYTES, Columns, Container, Limi
 from raysgl.data.containers.parquets import Parquet
 from raysgl.data.containers.tars import Tar
 from raysgl.data.containers.zips import Zip
+from raysgl.data.storage import web
+from raysgl.data.storage.files import filesystem, open_bytes
 from raysgl.errors import RaysglError, describe
-from raysgl.storage import web
-from raysgl.storage.files import filesystem, is_url, open_bytes
-from raysgl.urls import shown_url, without_query
+from raysgl.urls import is_url, shown_url, without_query
 
 KINDS: dict[str, type[Container]] = {".zip": Zip, ".tar": Tar, ".tar.gz": Tar, ".tgz": Tar, ".parquet": Parquet}
 OPEN_AT_ONCE = 8

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raysgl.data.containers.base import LABEL_NAMES, Columns, Container, LimitError, Members
+from raysgl.data.storage.csv_files import cell_text
+from raysgl.data.storage.user_csv import plain_heading
 from raysgl.errors import RaysglError
-from raysgl.storage.tables import cell_text
-from raysgl.storage.user_csv import plain_heading
 from raysgl.urls import without_query
 
 MAX_GROUP_BYTES = 2**30  # a row group is read whole

@@ -10,7 +10,7 @@ from collections import defaultdict
 from typing import IO, Any
 
 from raysgl.data.containers.base import LABEL_NAMES, Columns, Container, LimitError, MemberNames, Members
-from raysgl.storage.user_csv import plain_heading
+from raysgl.data.storage.user_csv import plain_heading
 
 MAX_UNPACKED = 2**30  # of a compressed one, which each worker unpacks into a temporary file
 MAX_LABEL_BYTES = 2**20

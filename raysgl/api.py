@@ -1,0 +1,382 @@
+"""Each command as one function. Keywords are the flags' names, with `lam` for `--lambda`."""
+
+import functools
+import os
+import tempfile
+import textwrap
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from inspect import cleandoc
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+
+from raysgl.cleaning.options import CleanOptions, ModelOptions, ScoreOptions
+from raysgl.config import read_config
+from raysgl.errors import RaysglError
+from raysgl.options import NO_FLAG, EmbedOptions, InspectOptions, Options, RunOptions, field_name
+from raysgl.runs.tracking.process import head_start
+from raysgl.searching.options import EvaluateOptions, SearchOptions
+from raysgl.urls import shown_url
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from raysgl.cleaning.results import ExportResult, ScoreResult
+    from raysgl.data.inspect import InspectResult
+    from raysgl.models.saved import Models
+    from raysgl.results import Result
+    from raysgl.searching.results import SearchResult
+
+Location = str | os.PathLike[str]
+Names = str | Sequence[str]  # a list, or one string with commas
+# A location or name; a pandas table, a list of paths, or a dataset of torchvision or Hugging Face; a matrix of
+# features; or a mapping with the arrays of a feature file.
+Data = Any
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+Kind = TypeVar("Kind", bound=Options)
+
+
+def _command(
+    options: type[Options] = Options,
+) -> Callable[[Callable[Arguments, Returned]], Callable[Arguments, Returned]]:
+    """Lists the options where the docstring says `{options}`, and keeps the caller's warning filters as they were.
+
+    Each command imports its own work, so that `--help` is quick, and our dependencies add filters when imported.
+    """
+    lines = ["config: a YAML file with any of these. Keywords win over it."]
+    for key, field in options.model_fields.items():
+        if field.title != NO_FLAG:
+            lines += textwrap.wrap(f"{key}: {options.help_of(key)}", 110, subsequent_indent="    ")
+
+    def decorate(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+        @functools.wraps(function)
+        def guarded(*args: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+            with warnings.catch_warnings():
+                return function(*args, **keywords)
+
+        guarded.__doc__ = cleandoc(function.__doc__ or "").replace("{options}", "\n".join(lines))
+        return guarded
+
+    return decorate
+
+
+@_command(SearchOptions)
+def search(data: Data = None, category: Any = None, *, out: Location | None = None, **options: Any) -> "SearchResult":
+    """Find the penalty's knee, then train and test every method on every category.
+
+    data: a folder, a file, a URL or a dataset's name; or a pandas table, a list of paths, a dataset of
+        torchvision or Hugging Face, or a matrix of features.
+    category: the labels of a list's paths, or of a matrix's rows.
+    out: the run's folder. The default is a new temporary one.
+    {options}
+
+    >>> found = raysgl.search("digits", out="runs/digits", generations=5)
+    >>> found.knee, found.means
+    """
+    from raysgl.searching import search as searching
+
+    request = _request(SearchOptions, data, category, out, options)
+    return searching.search(request.source, request.out or _temporary("search"), request.options)
+
+
+@_command(EvaluateOptions)
+def evaluate(data: Data = None, category: Any = None, *, out: Location | None = None, **options: Any) -> "SearchResult":
+    """Train and test every method on every category, at a given penalty.
+
+    data, category, out: as for `search`.
+    {options}
+
+    >>> raysgl.evaluate("digits", lam=0.3, mu=0.5, methods=["adae-sgl", "knn"]).means
+    """
+    from raysgl.searching import search as searching
+
+    request = _request(EvaluateOptions, data, category, out, options)
+    return searching.evaluate(request.source, request.out or _temporary("evaluate"), request.options)
+
+
+@_command(CleanOptions)
+def clean(data: Data = None, category: Any = None, *, out: Location | None = None, **options: Any) -> "ScoreResult":
+    """Find the wrong pictures in a dataset that has no clean examples. DATA is not changed.
+
+    data: a folder with a subfolder per category, a file, a URL or a dataset's name; or a pandas table, a list of
+        paths, a dataset of torchvision or Hugging Face, or a matrix of features.
+    category: the labels of a list's paths, or of a matrix's rows.
+    out: the run's folder. The default is a new temporary one.
+    {options}
+
+    >>> result = raysgl.clean("photos", out="runs/photos")
+    >>> result.findings[["path", "kind", "detail"]]
+    """
+    request = _request(CleanOptions, data, category, out, options)
+    with head_start() if request.options.tracking else nullcontext():
+        from raysgl.cleaning import clean as cleaning
+
+        return cleaning.clean(request.source, request.out or _temporary("clean"), request.options)
+
+
+@_command(ScoreOptions)
+def score(
+    run: Location,
+    data: Data = None,
+    category: Any = None,
+    *,
+    out: Location | None = None,
+    **options: Any,
+) -> "ScoreResult":
+    """Judge new images with a run's models.
+
+    run: the folder of a finished `clean`, `search` or `evaluate`.
+    data, category: as for `clean`. Images may be without a category.
+    out: a CSV file for the scores. Without it, no file is written.
+    {options}
+
+    >>> raysgl.score("runs/photos", "new_photos").outliers
+    """
+    from raysgl.cleaning import score as scoring
+
+    request = _request(ScoreOptions, data, category, out, options)
+    return scoring.score(os.path.expanduser(run), request.source, request.out, request.options)
+
+
+@_command(EmbedOptions)
+def embed(data: Data = None, *, out: Location | None = None, **options: Any) -> "Result":
+    """Write a feature file, which is itself a DATA.
+
+    data: as for `clean`.
+    out: the .npz file.
+    {options}
+
+    >>> raysgl.embed("photos", out="photos.npz")
+    """
+    from raysgl.runs import embed as embedding
+
+    request = _request(EmbedOptions, data, None, out, options)
+    return embedding.embed(request.source, request.out or f"{_temporary('embed')}/features.npz", request.options)
+
+
+@_command(InspectOptions)
+def inspect(data: Data = None, category: Any = None, **options: Any) -> "InspectResult":
+    """Show how DATA is read, without embedding.
+
+    data, category: as for `clean`.
+    {options}
+
+    >>> raysgl.inspect("photos").summary["categories"]
+    """
+    from raysgl.data import inspect as inspecting
+
+    request = _request(InspectOptions, data, category, None, options)
+    return inspecting.inspect(request.source, request.options)
+
+
+@_command()
+def export(
+    run: Location,
+    *,
+    to: Location,
+    refile: bool = False,
+    duplicates: bool = False,
+    kinds: Names | None = None,
+    decisions: Location | None = None,
+    copy: bool = True,
+    data: Data = None,
+    quiet: bool = False,
+) -> "ExportResult":
+    """Write the cleaned dataset as `to/[split/]category/`, with a metadata.csv. DATA is not changed.
+
+    run: the folder of a finished `clean`.
+    to: a new or empty folder.
+    refile: put a misfiled image under its suggested category, rather than leave it out.
+    duplicates: keep one of each group of copies.
+    kinds: further kinds of finding to leave out, such as ["blurry", "leak"].
+    decisions: a decisions file. It overrules the run's own, for this export.
+    copy: False makes hard links where the disk allows. They save room, but editing one edits DATA's file too.
+    data: DATA, if it has moved or its addresses have secrets.
+    quiet: show no progress.
+
+    >>> raysgl.export("runs/photos", to="cleaned", refile=True, duplicates=True)
+    """
+    from raysgl.cleaning import export as exporting
+    from raysgl.cleaning.cleaned import Choices
+
+    choices = Choices(refile, duplicates, kinds, _expanded(decisions))
+    source = None if data is None else _source(data)
+    return exporting.export(os.path.expanduser(run), os.path.expanduser(to), choices, source, copy=copy, quiet=quiet)
+
+
+@_command()
+def export_model(run: Location, *, out: Location, method: str | None = None, threshold: float | None = None) -> str:
+    """Write a run's backbone and models as one ONNX file, from pixels to probabilities. Gives its location.
+
+    run: the folder of a finished `clean`, `search` or `evaluate`.
+    out: the .onnx file.
+    method: any saved method. The default is the one that the run chose.
+    threshold: the probability from which the output `outlier` is true. The default is 0.5, as for `score`.
+
+    >>> raysgl.export_model("runs/search", out="model.onnx")
+    """
+    from raysgl.data.storage import files
+    from raysgl.models.onnx import to_onnx
+    from raysgl.runs.outputs import check_output_file
+
+    options = ModelOptions.parse(_without_unset({"method": method, "threshold": threshold}))
+    check_output_file(location := os.path.expanduser(out))
+    graph = to_onnx(load(run, method=options.method), options.threshold)
+    with files.writing(location) as file:
+        file.write(graph)
+    return shown_url(location)
+
+
+@_command()
+def load(run: Location, *, method: str | None = None) -> "Models":
+    """A run's models, by category. Those of a `clean` are fitted when first needed. Neither Ray nor MLflow is imported.
+
+    run: the folder of a finished `clean`, `search` or `evaluate`.
+    method: any saved method. The default is the one that the run chose.
+
+    >>> models = raysgl.load("runs/photos")
+    >>> models["cat"].probability("new.jpg")
+    """
+    from raysgl.cleaning.fitting import open_models
+    from raysgl.compute.local import LocalPool
+    from raysgl.compute.progress import Progress
+
+    return open_models(os.path.expanduser(run), method, LocalPool(gpus=0), Progress(quiet=True))
+
+
+@_command()
+def quarantine(
+    run: Location,
+    *,
+    apply: bool = False,
+    refile: bool = False,
+    duplicates: bool = False,
+    kinds: Names | None = None,
+    decisions: Location | None = None,
+    to: Location | None = None,
+) -> "pd.DataFrame":
+    """Plan the moves of a clean run's flagged files. Gives a row for each, with its `status`.
+
+    run: the folder of a finished `clean`.
+    apply: make the moves. What an earlier call moved stays so, unless a decision or a new threshold brings it back.
+    refile: move a misfiled image to its suggested category, rather than aside.
+    duplicates: keep one of each group of copies.
+    kinds: further kinds of finding to move aside, such as ["unreadable"].
+    decisions: a decisions file. With `apply`, it is added to the run's own.
+    to: the quarantine folder. The default is beside DATA.
+
+    >>> raysgl.quarantine("runs/photos", apply=True)
+    """
+    from raysgl.cleaning import quarantine as moving
+    from raysgl.cleaning.cleaned import Choices
+
+    choices = Choices(refile, duplicates, kinds, _expanded(decisions))
+    return moving.quarantine(os.path.expanduser(run), choices, apply=apply, to=_expanded(to))
+
+
+@_command()
+def restore(run: Location) -> "pd.DataFrame":
+    """Put back what `quarantine` moved. Gives a row for each file, with its `status`.
+
+    run: the run's folder or, if that is lost, the quarantine folder.
+
+    >>> raysgl.restore("runs/photos")
+    """
+    from raysgl.cleaning import quarantine as moving
+
+    return moving.restore(os.path.expanduser(run))
+
+
+@_command()
+def review(run: Location, *, port: int = 0, data: Data = None) -> None:
+    """Serve the review page on loopback, until interrupted. Decisions are saved to the run's decisions.csv.
+
+    run: the folder of a finished `clean`.
+    port: the port, on 127.0.0.1. The default is a free one.
+    data: DATA, if it has moved or its addresses have secrets.
+
+    >>> raysgl.review("runs/photos")
+    """
+    from raysgl.cleaning.review.server import serve
+
+    serve(os.path.expanduser(run), port, None if data is None else _source(data))
+
+
+def ui(*, tracking_uri: str | None = None, port: int = 5000, method: str | None = None) -> None:
+    """Serve the MLflow UI on loopback, until interrupted.
+
+    tracking_uri: the store. The default is MLFLOW_TRACKING_URI, or mlflow.db here.
+    port: the port, on 127.0.0.1.
+    method: show this method's AUC for every search that has it, the best first.
+
+    >>> raysgl.ui(port=5001)
+    """
+    from raysgl.compute.progress import Progress
+    from raysgl.runs.tracking.stores import resolve_uri
+    from raysgl.runs.tracking.ui import serve
+
+    serve(resolve_uri(tracking_uri), port, method, Progress())
+
+
+@dataclass(frozen=True)
+class _Request(Generic[Kind]):
+    source: Any
+    out: str | None
+    options: Kind
+
+
+def _request(
+    kind: type[Kind], data: Data, category: Any, out: Location | None, keywords: Mapping[str, Any]
+) -> _Request[Kind]:
+    """Keywords win over the configuration file, that over a preset, and that over what RUN has stored."""
+    given = _without_unset({**keywords, "data": data, "out": out})
+    if config := given.pop("config", None):
+        given = kind.merged(read_config(config, kind), given)
+    data, folder = given.pop("data", None), _expanded(given.pop("out", None))
+    if category is None and _labels_rows(given.get("categories"), data):
+        category = given.pop("categories")
+    source = _source(data, category)
+    stored: dict[str, Any] = {}
+    if issubclass(kind, RunOptions) and (folder or "against" in given):
+        from raysgl.runs.stored import options_to_inherit
+
+        stored = options_to_inherit(kind, given, folder)
+    return _Request(source, folder, kind.parse(given, stored))
+
+
+def _source(data: Data, category: Any = None) -> Any:
+    if data is None:
+        raise RaysglError(
+            "No DATA was given. Name a folder, a file or a dataset such as digits, or set `data` in --config."
+        )
+    if isinstance(data, str | os.PathLike):
+        if category is not None:
+            raise RaysglError("`category` labels the rows of a matrix. To give the run's folder, use out=.")
+        return os.fspath(data)
+    from raysgl.data.formats import objects
+
+    if objects.holds_images(data):
+        return objects.Images(data, category)
+    arrays = dict(data) if isinstance(data, Mapping) else {"features": data}
+    return arrays if category is None else arrays | {"category": category}
+
+
+def _labels_rows(categories: Any, data: Data) -> bool:
+    """`categories` chooses among categories, but one value for each row of a matrix can only be meant as the labels."""
+    rows: Any = data.get("features") if isinstance(data, Mapping) else data
+    is_matrix = getattr(rows, "ndim", 0) == 2
+    return is_matrix and not isinstance(categories, str | None) and len(categories) == len(rows)
+
+
+def _without_unset(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return {field_name(key): value for key, value in keywords.items() if value is not None}
+
+
+def _expanded(location: Location | None) -> str | None:
+    return None if location is None else os.path.expanduser(location)
+
+
+def _temporary(command: str) -> str:
+    return tempfile.mkdtemp(prefix=f"raysgl-{command}-")

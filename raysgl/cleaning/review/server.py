@@ -1,0 +1,198 @@
+"""The routes of the review page, and serving them."""
+
+import contextlib
+import os
+import secrets
+import socket
+import sys
+import threading
+import webbrowser
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+import uvicorn
+from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse
+
+from raysgl.cleaning.cleaned import Choices
+from raysgl.cleaning.export import export
+from raysgl.cleaning.quarantine import quarantine, restore
+from raysgl.cleaning.review.catalogue import Json, View
+from raysgl.cleaning.review.guard import guard
+from raysgl.cleaning.review.page import review_page
+from raysgl.cleaning.review.state import Change, Review
+from raysgl.cleaning.review.thumbnails import thumbnail
+from raysgl.data.backbone import decoding_of
+from raysgl.data.sources import Source
+from raysgl.errors import RaysglError
+
+PAGE = 48
+IDLE_SECONDS = 2.0  # after the last decision, the run's tables are written
+MOST_TO_REWRITE = 20_000  # images; a larger run's tables are written when the server stops
+
+
+@dataclass
+class Changes:
+    version: str  # of the run that the page's ids belong to
+    changes: list[Change]
+
+
+@dataclass
+class PlanRequest:
+    refile: bool = False
+    kinds: list[str] = field(default_factory=list)
+    to: str = ""
+
+    @property
+    def choices(self) -> Choices:
+        return Choices(refile=self.refile, kinds=self.kinds)
+
+
+class SharedReview:
+    """One request at a time has the review."""
+
+    def __init__(self, location: str, data: Source | None = None) -> None:
+        self._review = Review(location, data)
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Review]:
+        with self._lock:
+            if self._review.is_stale():
+                self._review = Review(self._review.location, self._review.data)
+            yield self._review
+
+    def write_tables_soon(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if len(self._review.catalogue.items) <= MOST_TO_REWRITE:
+            self._timer = threading.Timer(IDLE_SECONDS, self.write_tables)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def write_tables(self) -> None:
+        with (
+            contextlib.suppress(RaysglError),
+            self.opened() as review,
+        ):  # a command that holds the run writes them itself
+            if review.has_unwritten_tables:
+                review.write_tables()
+
+
+def create_app(shared: SharedReview, token: str) -> FastAPI:
+    app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
+    app.middleware("http")(guard(token))
+
+    @app.exception_handler(RaysglError)
+    def explain(_: Request, error: RaysglError) -> Response:
+        return JSONResponse({"detail": str(error)}, 400)
+
+    _add_looking(app, shared)
+    _add_changing(app, shared)
+    return app
+
+
+def _add_looking(app: FastAPI, shared: SharedReview) -> None:
+    @app.get("/")
+    def page() -> Response:
+        with shared.opened() as review:
+            return HTMLResponse(review_page(review.cleaned.summary["data"]["name"], None))
+
+    @app.get("/api/overview")
+    def overview() -> Json:
+        with shared.opened() as review:
+            return review.catalogue.overview(review.cleaned.summary) | {"version": review.version}
+
+    @app.get("/api/state")
+    def state(ids: Annotated[list[int], Query()] = []) -> Json:  # noqa: B006
+        with shared.opened() as review:
+            return _state(review, ids)
+
+    @app.get("/api/queue")
+    def queue(view: Annotated[View, Depends()], page: Annotated[int, Query(ge=0)] = 0, like: int | None = None) -> Json:
+        with shared.opened() as review:
+            ids = review.queue(view) if like is None else review.similar(_checked(review, like))
+            cards = review.catalogue.cards(ids[page * PAGE : (page + 1) * PAGE])
+            beside = {item for card in cards for finding in card["findings"] for item in finding["companions"]}
+            return {"total": len(ids), "cards": cards, "companions": review.catalogue.cards(sorted(beside))}
+
+    @app.get("/api/typical")
+    def typical(category: str) -> list[Json]:
+        with shared.opened() as review:
+            return review.catalogue.cards(review.catalogue.typical(category))
+
+    @app.get("/image/{item}")
+    def picture(item: int, side: Annotated[int, Query(ge=16, le=4096)] = 2048) -> Response:
+        with shared.opened() as review:
+            location = review.location_of(_checked(review, item))
+            decoding = decoding_of(review.cleaned.summary["backbone"])
+        if not (data := (location and thumbnail(location, side, decoding)) or review.stored_thumbnail(item)):
+            raise HTTPException(404, "It has no picture.")
+        return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
+
+
+def _add_changing(app: FastAPI, shared: SharedReview) -> None:
+    @app.post("/api/decisions")
+    def decide(body: Changes) -> Json:
+        with shared.opened() as review:
+            if body.version != review.version:
+                raise HTTPException(409, "The run has changed since this page was opened. Reload it.")
+            review.change(body.changes)
+            shared.write_tables_soon()
+            return _state(review, [change.id for change in body.changes])
+
+    @app.post("/api/plan")
+    def plan(request: PlanRequest) -> Json:
+        with shared.opened() as review:
+            return review.plan(request.choices)
+
+    @app.post("/api/actions/{action}")
+    def act(action: Literal["apply", "export", "restore"], request: PlanRequest) -> Json:
+        with shared.opened() as review:
+            run = review.location
+            if action == "export":
+                result = export(
+                    run, os.path.expanduser(request.to), request.choices, review.data, copy=True, quiet=True
+                )
+                left_out = [*result.skipped.to_numpy()[:50], *result.unused.to_numpy()[:10]]
+                problems = [*result.summary["remarks"], *(": ".join(row) for row in left_out)]
+                return {"message": repr(result), "problems": problems}
+            moves = restore(run) if action == "restore" else quarantine(run, request.choices, apply=True, to=None)
+        counts = ", ".join(f"{count} {status}" for status, count in moves["status"].value_counts().items())
+        left = moves[moves["status"].str.startswith(("left", "gone"))][:50]
+        return {
+            "message": f"Files: {counts or 'none to move'}.",
+            "problems": (left["path"] + ": " + left["status"]).tolist(),
+        }
+
+
+def _state(review: Review, ids: list[int]) -> Json:
+    decisions = {item: review.catalogue.decision(item) for item in ids}
+    return review.catalogue.progress() | {"decisions": decisions, "version": review.version}
+
+
+def _checked(review: Review, item: int) -> int:
+    if item not in review.catalogue.items.index:
+        raise HTTPException(404, "The run has no such image.")
+    return item
+
+
+def serve(run: str, port: int, data: Source | None = None) -> None:
+    shared, token = SharedReview(run, data), secrets.token_urlsafe(24)
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise RaysglError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from error
+    link = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
+    print(f"Review at {link}\nCtrl-C stops it. Every decision is saved as you make it.", flush=True)
+    if sys.stdout.isatty() and "SSH_CONNECTION" not in os.environ:
+        threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+    settings = uvicorn.Config(create_app(shared, token), log_config=None, access_log=False, timeout_graceful_shutdown=2)
+    try:
+        with listener:
+            uvicorn.Server(settings).run([listener])
+    finally:
+        shared.write_tables()

@@ -1,0 +1,1 @@
+"""Where work runs: Ray actors or threads, their devices, and progress."""

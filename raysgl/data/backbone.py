@@ -1,0 +1,74 @@
+"""What to embed, as one record. A dataset, a run, its models and the cache all name their features by it."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from raysgl.data.pixels.decoding import VERSION, Decoding
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """Everything that decides an image's features.
+
+    `folder` is only where this machine keeps the weights. A stored record has none: see `backbones.from_record`.
+    """
+
+    # The network
+    name: str
+    revision: str
+    # Its input
+    side: int
+    mean: list[float]
+    std: list[float]
+    height: int = 0  # of an input that is not square; `side` is then its width
+    fit: str = ""  # SQUASH or PAD, before the crop
+    crop: float | None = 1.0  # the share of the shorter side that is kept; None squeezes the whole picture in
+    filter: int = 3  # Pillow's number for the resampling filter
+    blue_first: bool = False
+    decoder: int = VERSION
+    levels: Mapping[str, Sequence[float]] | None = None
+    # Its output
+    layers: Sequence[int] = ()  # the blocks, from 1, whose patch tokens are averaged; by default the last one's output
+    pooling: str = ""  # "mean" of the tokens, or an "unmasked" class token; by default the model's own
+    # How it runs
+    engine: str = ""  # QUICK, or the model in torch
+    fast: bool = False
+    library: str = ""
+    folder: str = field(default="", compare=False)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.side, self.height or self.side
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(self.decoder, self.levels or {})
+
+    def with_decoding(self, decoding: Decoding) -> "Backbone":
+        return replace(self, decoder=decoding.version, levels=decoding.levels or None)
+
+    def record(self) -> dict[str, Any]:
+        values = asdict(self) | {"layers": list(self.layers)}
+        del values["folder"]
+        return values
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any] | None) -> "Backbone | None":
+        if record is None:
+            return None
+        values: dict[str, Any] = {**record, "layers": tuple(record.get("layers", ())), "folder": ""}
+        return cls(**values)
+
+    @property
+    def key(self) -> str:
+        """Its cache's name. The decoding matters only to some files, and is stored with those."""
+        record = self.with_decoding(Decoding()).record()
+        return hashlib.sha256(json.dumps(record).encode()).hexdigest()[:16]
+
+
+def decoding_of(record: Mapping[str, Any] | None) -> Decoding:
+    backbone = Backbone.from_json(record)
+    return backbone.decoding if backbone else Decoding()

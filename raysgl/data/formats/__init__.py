@@ -1,0 +1,1 @@
+"""A reader for each form of DATA. `data.sources` chooses among them."""

@@ -1,0 +1,166 @@
+"""DATA as a tree of files: a folder on a disk or at a URL, or an archive or shard."""
+
+import posixpath
+from collections import Counter
+
+import pandas as pd
+
+from raysgl.data import containers
+from raysgl.data.dataset import COLUMNS, Dataset, Filing, category_name, hide_secrets
+from raysgl.data.formats import doubts
+from raysgl.data.formats.boxes import box_form
+from raysgl.data.formats.contents import Contents, contents_of_archive
+from raysgl.data.formats.label_files import Labels, label_files, read_labels
+from raysgl.data.formats.layout import OUTSIDE, Layout, Place
+from raysgl.data.formats.listing import list_files
+from raysgl.data.formats.manifest import IN_SEVERAL
+from raysgl.data.formats.tables import SEVERAL
+from raysgl.data.reading import Reading
+from raysgl.data.sidecars import Folder, FolderOf, paths_of
+from raysgl.errors import RaysglError
+from raysgl.urls import shown_url
+
+NOT_AN_IMAGE = "not an image"
+
+
+def read_folder(root: str, reading: Reading) -> Dataset:
+    contents = Contents(root, reading)
+    contents.add(list_files(root, reading.moved))
+    contents.open_shards()
+    dataset = _dataset(contents, category_name(containers.name_of(root) or "images"))
+    dataset.is_folder = True
+    dataset.locations |= reading.moved
+    return dataset
+
+
+def read_container(location: str, reading: Reading) -> Dataset:
+    """`location` is an archive or a shard, or a folder within one."""
+    name = containers.name_of(location)
+    return _dataset(contents_of_archive(location, reading), category_name(containers.stem_of(name) or name))
+
+
+def _dataset(contents: Contents, name: str) -> Dataset:
+    _refuse_arrow_files(contents)
+    contents.find_sidecars()
+    layout, places = _places(contents)
+    labels = _labels(contents, places)
+    table, unplaced = _table(contents, places, labels)
+    unused = [entry.path for entry in contents.loose_files() if entry.path not in labels.tables]
+    skipped = [*contents.skipped, *((path, NOT_AN_IMAGE) for path in unused), *labels.skipped, *unplaced]
+
+    account = contents.account
+    account.label_files += labels.tables
+    account.listed_by = labels.listed_by
+    account.columns += labels.columns
+    account.boxes = box_form(contents.others, paths_of(contents.sidecars), contents.locate)
+    account.form = _form(layout, labels)
+    account.doubts = [*labels.doubts, *doubts.about_companions(table["path"].tolist())]
+    is_by_table = bool(labels.categories) and not labels.only_adds
+    if not is_by_table:
+        account.doubts += layout.doubts
+    if account.boxes:
+        account.doubts = [doubts.about_boxes(account.boxes)]
+    elif table["category"].nunique() <= 1 and contents.reading.category_depth is None and not labels.doubts:
+        account.doubts += doubts.about_one_category(contents, unused)
+
+    if unfiled := bool((table["category"] == "").all()):
+        table["category"] = name
+    return Dataset(
+        table,
+        name,
+        root=contents.root,
+        unfiled=unfiled,
+        filing=Filing.PACKED if contents.is_packed else Filing.TABLE if is_by_table else Filing.FOLDERS,
+        account=account,
+        sidecars=contents.sidecars,
+        skipped=[(shown_url(path), problem) for path, problem in skipped],
+        broken=contents.broken,
+        locations=hide_secrets(table) if contents.is_packed else {},
+    ).without_lone_sidecars()
+
+
+def _refuse_arrow_files(contents: Contents) -> None:
+    names = {posixpath.basename(entry.path) for entry in contents.others}
+    if not contents.images and "state.json" in names and any(name.endswith(".arrow") for name in names):
+        raise RaysglError(
+            f"{contents.root} holds Arrow files from Hugging Face's `save_to_disk`. Write each split with "
+            "`to_parquet` and give their folder, or in Python give `datasets.load_from_disk(folder)` as DATA."
+        )
+
+
+def _table(contents: Contents, places: dict[str, Place], labels: Labels) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
+    """The images that have a place, and why the others have none."""
+    rows, unplaced = [], []
+    for path, size, stamp, _ in contents.images:
+        split, category, problem = places[posixpath.dirname(path)]
+        split = labels.splits.get(path) or split
+        if labels.categories and (path in labels.categories or not labels.only_adds):
+            category = labels.categories.get(path, "")
+            if category == SEVERAL:
+                problem = IN_SEVERAL
+            elif category and problem == OUTSIDE:
+                problem = ""
+        if problem:
+            unplaced.append((path, problem))
+        else:
+            rows.append((path, category, split, size, stamp))
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    if contents.reading.keep_cells:
+        table["cells"] = [contents.cells.get(path, {}) | labels.cells.get(path, {}) for path in table["path"].tolist()]
+    return table, unplaced
+
+
+def _form(layout: Layout, labels: Labels) -> str:
+    parts = []
+    if labels.only_adds or not labels.categories:
+        parts.append(layout.pattern or "one folder")
+    if labels.categories:
+        parts.append(f"labels from {', '.join(labels.tables[:3]) or 'the shards'}")
+    return ", ".join(parts)
+
+
+def _places(contents: Contents) -> tuple[Layout, dict[str, Place]]:
+    """The place of each directory that has images. Numbered archives are a level only where one is asked for."""
+    layout, places = _places_by(contents, contents.folder_of)
+    if contents.reading.category_depth and len({place.category for place in places.values()}) < 2:
+        return _places_by(contents, contents.unpacked_folder_of)
+    return layout, places
+
+
+def _places_by(contents: Contents, folder_of: FolderOf) -> tuple[Layout, dict[str, Place]]:
+    directories = Counter(posixpath.dirname(entry.path) for entry in contents.images)
+    folders = {directory: folder_of(directory) for directory in directories}
+    counts: Counter[Folder] = Counter()
+    for directory, count in directories.items():
+        counts[folders[directory]] += count
+    layout = Layout(counts, contents.reading.category_depth)
+    return layout, {directory: layout.place(folder) for directory, folder in folders.items()}
+
+
+def _labels(contents: Contents, places: dict[str, Place]) -> Labels:
+    """Where the folders give categories, a table labels only the images that are in none."""
+    reading = contents.reading
+    if contents.categories and reading.category_depth is None:
+        return Labels(contents.categories, contents.splits)
+    has_categories = len({place.category for place in places.values()} - {""}) > 1
+    is_asked_for = bool(reading.category_column or reading.path_column)
+    may_guess = reading.category_depth is None and (is_asked_for or not has_categories)
+    tables = label_files(contents.loose_files(), guess=may_guess)
+    labels = read_labels(contents.root, tables, contents.images, reading, wanted=may_guess)
+    labels.splits |= contents.splits
+    if may_guess:
+        return labels
+
+    labels.only_adds = True
+    filed = {path: places[posixpath.dirname(path)].category for path in labels.categories}
+    differing = {labels.categories[path] for path, category in filed.items() if category} - set(filed.values())
+    if reading.category_depth is not None:
+        labels.categories = {}
+        return labels
+    if differing:
+        labels.doubts.append(
+            f"The categories are the folders, but {', '.join(labels.tables[:3])} has other labels, such as "
+            f"{min(differing)!r}. To use those, give --category-column with their column."
+        )
+    labels.categories = {path: labels.categories[path] for path, category in filed.items() if not category}
+    return labels

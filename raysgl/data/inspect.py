@@ -1,0 +1,82 @@
+"""`inspect`: how DATA is read."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from raysgl.data.dataset import Dataset
+from raysgl.data.reading import Reading
+from raysgl.data.sidecars import paths_of
+from raysgl.data.sources import Source, open_data
+from raysgl.errors import some_of
+from raysgl.options import ReadingOptions
+from raysgl.results import Result
+
+
+@dataclass(repr=False, kw_only=True)
+class InspectResult(Result):
+    """From `inspect`. `images` has each image's `path`, `category` and `split`, and `sidecars` each sidecar's image."""
+
+    images: pd.DataFrame
+    sidecars: pd.DataFrame
+
+    def _opening(self) -> list[str]:
+        return [self.summary["reading"], *self.summary["doubts"]]
+
+    def _overview(self) -> pd.DataFrame:
+        counts = pd.crosstab(self.images["category"], self.images["split"].replace("", "images"))
+        counts = counts[[split for split in ("train", "val", "test", "images") if split in counts]]
+        examples = self.images.groupby("category")["path"].first()
+        return counts.rename_axis(columns=None).assign(example=examples).reset_index()
+
+    def _lines(self) -> list[str]:
+        lines = []
+        for title, key in (("Labels from", "label_files"), ("Further columns", "columns"), ("Hidden", "hidden")):
+            if names := self.summary[key]:
+                lines.append(f"{title}: {some_of(names)}")
+        for reason, count in self.skipped["reason"].value_counts().head(10).items():
+            paths = self.skipped["path"][self.skipped["reason"] == reason].tolist()
+            lines.append(f"Skipped {count}: {reason} ({some_of(paths)})")
+        return lines
+
+
+def inspect(source: Source, options: ReadingOptions) -> InspectResult:
+    dataset = open_data(source, Reading.of(options)).only(options.categories)
+    table, account = dataset.table, dataset.account
+    skipped = pd.DataFrame(dataset.skipped, columns=["path", "reason"])
+    rows = [(one.path, image, one.is_mask) for image, own in dataset.sidecars.items() for one in own]
+    sidecars = pd.DataFrame(rows, columns=["path", "image", "is_mask"])
+    summary = {
+        "command": "inspect",
+        "reading": describe_reading(dataset),
+        "doubts": account.doubts,
+        "images": len(table),
+        "categories": table["category"].value_counts().sort_index().to_dict(),
+        "splits": table["split"][table["split"] != ""].value_counts().to_dict(),
+        "sidecars": sidecars["path"].nunique(),
+        "label_files": account.label_files,
+        "columns": account.columns,
+        "hidden": account.hidden,
+        "excluded": account.excluded,
+        "skipped": len(skipped),
+    }
+    images = table[["path", "category", "split"]].reset_index(drop=True)
+    return InspectResult(out=None, summary=summary, skipped=skipped, images=images, sidecars=sidecars)
+
+
+def describe_reading(dataset: Dataset) -> str:
+    table, account = dataset.table, dataset.account
+    categories = len(dataset.category_names())
+    splits = table["split"][table["split"] != ""].value_counts()
+    line = f"Read {dataset.name} as {account.form}: {len(table)} images in {categories} "
+    line += "category" if categories == 1 else "categories"
+    if len(splits):
+        line += f" ({', '.join(f'{count} {split}' for split, count in splits.items())})"
+    others = {
+        "sidecars and masks": len(paths_of(dataset.sidecars)),
+        "further columns": len(account.columns),
+        "excluded": account.excluded,
+        "hidden": len(account.hidden),
+        "skipped": len(dataset.skipped),
+    }
+    return line + "".join(f", {count} {what}" for what, count in others.items() if count)

@@ -1,0 +1,160 @@
+"""Which network embeds the images, and how they are prepared for it. A new short name is one entry in NAMES."""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from raysgl.data.backbone import Backbone
+from raysgl.data.storage.files import reaching
+from raysgl.errors import RaysglError, describe, unknown
+from raysgl.features.preprocessing import PROCESSOR_FILES, needs_processor, preprocessing
+
+DEFAULT = "dinov2-small"
+PIXELS = "pixels"
+NAMES = {
+    "dinov2-small": "facebook/dinov2-small",
+    "vgg16": "timm/vgg16.tv_in1k",
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+    PIXELS: PIXELS,
+}
+QUICK = "int8"  # the engine of `data.quick`. Whatever changes its features needs a new name
+POOLINGS = {"ijepa": "mean", "vit_mae": "unmasked"}
+FAST_SIDE = 0.75
+_SETTINGS = ("*.json", "*.model")  # the second is a tokenizer's vocabulary
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # the second is read with weights_only
+
+
+def full_name(name: str) -> str:
+    if name.lower() in NAMES:
+        return NAMES[name.lower()]
+    if os.path.isdir(name):
+        return os.path.abspath(name)
+    if name.count("/") != 1 or name.startswith(("/", ".")):
+        raise unknown("backbone", name, [*NAMES, "a model folder", "owner/name on Hugging Face"])
+    return name
+
+
+def short_name(backbone: Backbone | None) -> str:
+    """What people call it."""
+    if backbone is None:
+        return "none"
+    if os.path.isabs(backbone.name):
+        return os.path.basename(backbone.name)
+    short_names = {full: short for short, full in NAMES.items()}
+    return short_names.get(backbone.name, backbone.name)
+
+
+def resolve(name: str, *, fast: bool = False, revision: str | None = None, downloads: str | None = None) -> Backbone:
+    """Find the model, downloading it if need be, and read how it wants its images."""
+    name = full_name(name)
+    if name == PIXELS:
+        return Backbone(PIXELS, "1", 16, [0.0] * 3, [1.0] * 3)
+    folder, revision = _locate(name, revision, downloads)
+    with reaching(f"read the backbone {name}"):
+        config = json.loads((folder / "config.json").read_text())
+        if needs_processor(config, folder) and not os.path.isabs(name):
+            _fetch_beside(name, revision, folder, PROCESSOR_FILES)
+        wanted = asdict(preprocessing(config, folder))
+    takes_any_size = config.get("model_type") in ("dinov2", "resnet")
+    takes_any_size |= config.get("architecture", "").startswith("resnet")
+    if fast and takes_any_size and not wanted["height"]:
+        wanted["side"] = round(wanted["side"] * FAST_SIDE)
+    library = "timm" if "architecture" in config else "transformers"
+    pooling = POOLINGS.get(config.get("model_type"), "")
+    return Backbone(name, revision, fast=fast, library=library, folder=str(folder), pooling=pooling, **wanted)
+
+
+def from_record(record: Backbone, name: str | None = None, downloads: str | None = None) -> Backbone:
+    """The backbone that made stored features, with its weights. `name` may say where a model folder is now."""
+    located = full_name(name or record.name)
+    folder, revision = (
+        ("", "1") if located == PIXELS else _locate(located, None if name else record.revision, downloads)
+    )
+    backbone = replace(record, name=located, revision=revision, folder=str(folder))
+    check_same(record, backbone)
+    return backbone
+
+
+def _locate(name: str, revision: str | None, downloads: str | None) -> tuple[Path, str]:
+    """The model's folder, and its revision."""
+    folder = Path(name if os.path.isabs(name) else fetch(name, revision, downloads))
+    with reaching(f"read the backbone {name}"):
+        if not (folder / "config.json").exists() or not _weights(folder):
+            raise RaysglError(f"{name} is not a model: it needs config.json and model.safetensors.")
+        return folder, _hash_files([folder / "config.json", *_weights(folder)]) if os.path.isabs(name) else folder.name
+
+
+def _fetch_beside(name: str, revision: str, folder: Path, files: Sequence[str]) -> None:
+    """Another program may have cached the model without its processor or its tokenizer."""
+    from huggingface_hub import snapshot_download
+
+    with contextlib.suppress(Exception):  # whoever reads the files has defaults, or names what is missing
+        snapshot_download(name, revision=revision, cache_dir=folder.parents[2], allow_patterns=list(files))
+
+
+def check_same(trained: Backbone, offered: Backbone) -> None:
+    for key in ("revision", "side", "mean", "std", "fast"):
+        needed, found = getattr(trained, key), getattr(offered, key)
+        if not (np.allclose(needed, found, atol=1e-4) if isinstance(needed, list) else needed == found):
+            detail = offered.name if trained.name != offered.name else f"{key} {found}, not {needed}"
+            raise RaysglError(
+                f"The run's models need the backbone {trained.name}, and this has {detail}. Embed with the run's."
+            )
+
+
+def fetch(name: str, revision: str | None, downloads: str | None) -> str:
+    """A Hub model's folder. Only settings and weights are downloaded, never code."""
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    for cache in dict.fromkeys([None, downloads]):
+        config = try_to_load_from_cache(name, "config.json", cache_dir=cache, revision=revision)
+        if isinstance(config, str) and _weights(Path(config).parent):
+            return os.path.dirname(config)
+    try:
+        for pattern in _WEIGHTS:
+            folder = snapshot_download(
+                name, revision=revision, cache_dir=downloads, allow_patterns=[*_SETTINGS, pattern]
+            )
+            if _weights(Path(folder)):
+                break
+    except Exception as error:
+        raise RaysglError(
+            f"Cannot download the backbone {name} ({describe(error)[:120]}). "
+            "Check its name and the network, or give --backbone a model folder."
+        ) from error
+    return str(folder)
+
+
+def _weights(folder: Path) -> list[Path]:
+    return sorted(path for pattern in _WEIGHTS for path in folder.glob(pattern))
+
+
+def _hash_files(paths: list[Path]) -> str:
+    total = hashlib.sha256()
+    for path in paths:
+        with open(path, "rb") as file:
+            total.update(hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()
+
+
+def folder_of(backbone: Backbone) -> str:
+    """Where this machine has the weights. It may be another machine than the driver's."""
+    if os.path.isdir(backbone.folder):
+        return backbone.folder
+    if os.path.isabs(backbone.name):
+        raise RaysglError(f"A worker cannot see the model {backbone.folder}. Put it on storage that every node shares.")
+    return fetch(backbone.name, backbone.revision, None)
+
+
+def tokenizer_folder(backbone: Backbone) -> str:
+    folder = Path(folder_of(backbone))
+    if not os.path.isabs(backbone.name) and not any(folder.glob("*.model")):
+        _fetch_beside(backbone.name, backbone.revision, folder, _SETTINGS)
+    return str(folder)

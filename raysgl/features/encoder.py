@@ -1,0 +1,105 @@
+"""A worker's part of embedding: from files to features."""
+
+import hashlib
+import itertools
+import socket
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from joblib import cpu_count
+from PIL import Image
+
+from raysgl.data.backbone import Backbone
+from raysgl.data.pixels import images, measures
+from raysgl.data.storage import web
+from raysgl.errors import describe
+from raysgl.features import framing
+from raysgl.features.backbones import PIXELS
+from raysgl.features.preprocessing import PAD, SQUASH
+from raysgl.features.quick import run_quick
+from raysgl.features.records import Batch, NotEmbedded, record_type
+from raysgl.urls import is_url
+
+CPU_BATCH, GPU_BATCH = 4, 64  # images in one pass through the network. Small passes stay in a CPU's cache
+DOWNLOADS = 8  # at a time, for each worker
+
+
+@dataclass
+class _Prepared:
+    content: str
+    pixels: int
+    frames: int
+    is_plain: bool
+    measures: np.ndarray
+    square: np.ndarray
+
+
+def square_for(backbone: Backbone, image: Image.Image) -> np.ndarray:
+    """What the backbone sees of a picture."""
+    if backbone.crop is None or backbone.fit == SQUASH:
+        return framing.squashed(image, backbone.size, backbone.crop or 1, backbone.filter)
+    if backbone.fit == PAD:
+        ground = tuple(round(255 * level) for level in backbone.mean)
+        return framing.padded(image, backbone.size, backbone.crop, backbone.filter, ground)
+    return framing.centre(image, backbone.size, backbone.crop, backbone.filter)
+
+
+def embed_squares(backbone: Backbone, squares: Sequence[np.ndarray], device: str = "cpu") -> np.ndarray:
+    batch = np.stack([square[..., ::-1] for square in squares] if backbone.blue_first else squares)
+    if backbone.name == PIXELS:
+        return (batch.reshape(len(batch), -1) / 255).astype(np.float32)
+    if backbone.engine:
+        return run_quick(backbone, batch)
+    from raysgl.features.networks import run_network
+
+    return run_network(backbone, batch, device)
+
+
+def embed_files(backbone: Backbone, locations: Sequence[str], *, device: str = "cpu") -> Batch:
+    """A worker's task."""
+    # A CPU worker has one core. Beside a GPU, every core decodes ahead while the network runs.
+    if device == "cpu" and not any(map(is_url, locations)):
+        return _embed_prepared(backbone, (_prepare(location, backbone) for location in locations), device)
+    with ThreadPoolExecutor(DOWNLOADS if device == "cpu" else max(cpu_count(), DOWNLOADS)) as threads:
+        return _embed_prepared(backbone, threads.map(_prepare, locations, itertools.repeat(backbone)), device)
+
+
+def _embed_prepared(backbone: Backbone, files: Iterable[_Prepared | NotEmbedded], device: str) -> Batch:
+    prepared = enumerate(files)
+    rows = []
+    not_embedded: dict[int, NotEmbedded] = {}
+    while batch := list(itertools.islice(prepared, CPU_BATCH if device == "cpu" else GPU_BATCH)):
+        not_embedded |= {position: item for position, item in batch if isinstance(item, NotEmbedded)}
+        ready = {position: item for position, item in batch if isinstance(item, _Prepared)}
+        vectors = embed_squares(backbone, [item.square for item in ready.values()], device) if ready else ()
+        for (position, item), vector in zip(ready.items(), vectors, strict=True):
+            if np.isfinite(vector).all():
+                rows.append((vector, item.pixels, item.frames, item.content, item.measures, item.is_plain))
+            else:
+                not_embedded[position] = NotEmbedded("its features are not finite")
+    return Batch(np.array(rows, record_type(len(rows[0][0]) if rows else 0)), not_embedded)
+
+
+def _prepare(location: str, backbone: Backbone) -> _Prepared | NotEmbedded:
+    content = ""
+    try:
+        data = images.read_file(location)
+        content = hashlib.sha256(data).hexdigest()
+        seen = images.decode(data, backbone.side, backbone.decoding)
+        if seen.unscaled:
+            return NotEmbedded("it changed while it was read", unscaled=seen.unscaled)
+        measured, square = measures.measure(seen.image), square_for(backbone, seen.image)
+        return _Prepared(content, seen.pixels, seen.frames, seen.is_plain, measured, square)
+    except images.TooLargeError as error:
+        return NotEmbedded(str(error))
+    except images.UnreadableError as error:
+        return NotEmbedded(str(error), content)
+    except MemoryError:
+        return NotEmbedded("not enough memory to decode it")
+    except OSError as error:
+        cause = error.strerror or describe(error)
+        if web.is_web(location):
+            return NotEmbedded(cause)
+        return NotEmbedded(f"cannot be read on {socket.gethostname()}: {cause}", unreachable=True)

@@ -1,0 +1,70 @@
+"""The quick engine: DINOv2-small on a CPU, in ONNX Runtime."""
+
+import functools
+import json
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file
+
+from raysgl.data.backbone import Backbone
+from raysgl.features.backbones import folder_of
+
+_CONFIGURATION = {"model_type": "dinov2", "hidden_size": 384, "num_attention_heads": 6, "num_hidden_layers": 12}
+_CONFIGURATION |= {"patch_size": 14, "hidden_act": "gelu", "use_swiglu_ffn": False, "layer_norm_eps": 1e-6}
+_WEIGHTS, _LAST_WEIGHT = "model.safetensors", "encoder.layer.11.attention.attention.value.bias"
+_loading = threading.Lock()
+
+
+def suits(backbone: Backbone) -> bool:
+    if backbone.library != "transformers":
+        return False
+    if not _CONFIGURATION.items() <= json.loads(Path(backbone.folder, "config.json").read_text()).items():
+        return False
+    try:
+        with safe_open(os.path.join(backbone.folder, _WEIGHTS), "numpy") as file:
+            return file.get_slice(_LAST_WEIGHT).get_dtype() == "F32"
+    except (OSError, SafetensorError):
+        return False
+
+
+def graph_of(folder: str, side: int) -> Any:
+    from raysgl.features.quick_graph import build_graph
+
+    return build_graph(load_file(os.path.join(folder, _WEIGHTS)), side)
+
+
+def run_quick(backbone: Backbone, squares: np.ndarray) -> np.ndarray:
+    """Features for a batch of uint8 images, channels last. Threads share one session."""
+    with _loading:
+        session = _session(folder_of(backbone), backbone.side)
+    mean, std = (255 * np.array(values, np.float32)[:, None, None] for values in (backbone.mean, backbone.std))
+    pictures = (squares.transpose(0, 3, 1, 2) - mean) / std
+    name = session.get_inputs()[0].name
+    return np.stack([session.run(None, {name: picture})[0] for picture in pictures])
+
+
+@functools.lru_cache(1)
+def _session(folder: str, side: int) -> Any:
+    from onnx import helper
+
+    from raysgl.features.quick_graph import OPSET
+
+    runtime = _runtime()
+    model = helper.make_model(graph_of(folder, side), opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9)
+    settings = runtime.SessionOptions()
+    settings.intra_op_num_threads, settings.log_severity_level = 1, 3
+    return runtime.InferenceSession(model.SerializeToString(), settings, ["CPUExecutionProvider"])
+
+
+def _runtime() -> Any:
+    """With its telemetry off from the start. The variable stays, since the runtime may read it at any time."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime

@@ -1,0 +1,197 @@
+"""Judging new images with a run's models."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from raysgl.data.backbone import Backbone
+from raysgl.data.dataset import category_name
+from raysgl.data.pixels import images
+from raysgl.detectors.base import Detector
+from raysgl.detectors.registry import CLASSES
+from raysgl.detectors.saving import from_bytes
+from raysgl.errors import RaysglError, unknown
+from raysgl.features import backbones
+from raysgl.features.encoder import CPU_BATCH, embed_squares, square_for
+from raysgl.models import store
+from raysgl.models.calibration import Calibration
+from raysgl.numerics import squared_norms, unit_rows
+from raysgl.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    import torch
+
+NO_CATEGORY = -1
+MISFILED, UNLIKE, FITS_NONE = "misfiled", "unlike its category", "fits no category"  # why an image is flagged
+SHORTLIST = 3  # an image meets the models of this many categories, the nearest by centre
+
+# Features, a row per image; or PIL images, their files' bytes or their paths; or one of those.
+Inputs = Any
+_Picture = Image.Image | bytes | str | os.PathLike
+
+
+class CategoryModel:
+    """One category's model. `detector` is the fitted scikit-learn estimator."""
+
+    def __init__(self, models: "Models", category: str, detector: Detector, calibration: Calibration) -> None:
+        self.category = category
+        self.detector = detector
+        self._models = models
+        self.calibration = calibration
+
+    def score(self, inputs: Inputs) -> np.ndarray:
+        """The `score` column of `raysgl score`: higher is stranger."""
+        return self.calibration.z(-self.detector.score_samples(self._models.features_of(inputs)))
+
+    def probability(self, inputs: Inputs) -> np.ndarray:
+        """The `probability` column: that an image does not belong in this category."""
+        return self.calibration.probability(self.score(inputs))
+
+    def to_torch(self) -> "torch.nn.Module":
+        """The model as a module, from features to `score`. Its networks are pruned."""
+        return self.detector.to_torch().standardised(self.calibration.centre, self.calibration.spread)
+
+
+class Models(Mapping[str, CategoryModel]):
+    """A mapping from each category to its model. Models are read when first used."""
+
+    def __init__(self, run: RunFolder, method: str | None = None) -> None:
+        self.index = index = store.read_index(run)
+        self.method: str = method or index.method
+        self._entries = {name: saved[self.method] for name, saved in index.entries.items() if self.method in saved}
+        if not self._entries:
+            raise unknown("saved method", self.method, next(iter(index.entries.values())))
+        self._run = run
+        self._loaded: dict[str, CategoryModel] = {}
+
+    def __getitem__(self, category: object) -> CategoryModel:
+        name = category_name(category)
+        if name not in self._loaded:
+            entry = self._entries[name]
+            detector = from_bytes(self._run.read(f"models/{entry.file}"), entry.file, CLASSES)
+            self._loaded[name] = CategoryModel(self, name, detector, entry.calibration)
+        return self._loaded[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} {self.method} models of {self._run}>"
+
+    def score(
+        self, inputs: Inputs, category: Sequence[object] | None = None, *, threshold: float = 0.5
+    ) -> pd.DataFrame:
+        """Judge each image against its category or, if that is missing or unknown, against those it is nearest."""
+        rows = self.features_of(inputs)
+        filed = [""] * len(rows) if category is None else [category_name(name) for name in category]
+        if len(filed) != len(rows):
+            raise RaysglError(f"Got {len(rows)} images and {len(filed)} categories. Give one category for each image.")
+        verdicts = self.verdicts(rows, filed, threshold)
+        is_outlier = verdicts["probability"] >= threshold
+        reasons = np.select([verdicts["suggestion"] != "", verdicts["best"] != ""], [MISFILED, FITS_NONE], UNLIKE)
+        return verdicts[["score", "probability"]].assign(
+            outlier=is_outlier.astype(int),
+            suggested_category=verdicts["best"] + verdicts["suggestion"],
+            reason=np.where(is_outlier, reasons, [self.index.unjudged.get(name, "") for name in filed]),
+        )
+
+    def verdicts(self, rows: np.ndarray, filed: Sequence[str], threshold: float) -> pd.DataFrame:
+        """Each row's `score` and `probability` in its category, and its `suggestion` if it fits another.
+
+        A row of no known category is judged in the `best` of those that it is nearest.
+        """
+        rows = self.features_of(rows)
+        numbers = {name: number for number, name in enumerate(self)}
+        own = np.array([numbers.get(name, NO_CATEGORY) for name in filed], dtype=int)
+        is_unfiled = (own == NO_CATEGORY) & ~np.isin(np.array(filed, dtype=object), list(self.index.unjudged))
+        score, probability = self._judge(rows, own)
+
+        lost = np.flatnonzero(is_unfiled | (probability >= threshold))
+        nearest = np.full(len(rows), NO_CATEGORY)
+        nearest[lost] = self._first_that_fits(rows[lost], threshold)
+        score_there, probability_there = self._judge(rows, nearest)
+        names = np.array([*self, ""], dtype=object)
+        return pd.DataFrame(
+            {
+                "score": np.where(is_unfiled, score_there, score),
+                "probability": np.where(is_unfiled, probability_there, probability),
+                "best": np.where(is_unfiled, names[nearest], ""),
+                "suggestion": np.where(~is_unfiled & (probability_there < threshold), names[nearest], ""),
+            }
+        )
+
+    def _first_that_fits(self, rows: np.ndarray, threshold: float) -> np.ndarray:
+        """The nearest category that each row fits; if it fits none, the nearest."""
+        if not len(rows):
+            return np.empty(0, dtype=int)
+        shortlist = self._nearest(rows)
+        chosen = shortlist[:, 0].copy()
+        fits = np.zeros(len(rows), dtype=bool)
+        for candidates in shortlist.T:
+            _, probability = self._judge(rows, np.where(fits, NO_CATEGORY, candidates))
+            fits_now = probability < threshold
+            chosen[fits_now] = candidates[fits_now]
+            fits |= fits_now
+        return chosen
+
+    def _judge(self, rows: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's score and probability under the category with that number; NaN for NO_CATEGORY."""
+        names = list(self)
+        score, probability = np.full((2, len(rows)), np.nan)
+        for number in np.unique(numbers[numbers != NO_CATEGORY]):
+            model, chosen = self[names[number]], numbers == number
+            score[chosen] = model.score(rows[chosen])
+            probability[chosen] = model.calibration.probability(score[chosen])
+        return score, probability
+
+    def _nearest(self, rows: np.ndarray) -> np.ndarray:
+        scalers = [model.detector.scaler_ for model in self.values()]
+        if not any(scaler.mean.any() for scaler in scalers):  # trained without centring: ask every model
+            return np.argsort([model.score(rows) for model in self.values()], axis=0).T[:, :SHORTLIST]
+        centres = np.stack([scaler.mean for scaler in scalers])
+        if scalers[0].normalize:
+            rows, centres = unit_rows(rows), unit_rows(centres)
+        return np.argsort(squared_norms(centres) - 2 * rows @ centres.T, axis=1)[:, :SHORTLIST]
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        if self.index.backbone is None:
+            raise RaysglError(
+                f"{self._run} was trained on ready-made features. Give features of the same kind, not images."
+            )
+        return backbones.from_record(self.index.backbone)
+
+    def features_of(self, inputs: Inputs) -> np.ndarray:
+        items = [inputs] if isinstance(inputs, _Picture) else inputs
+        if isinstance(items, list | tuple) and items and isinstance(items[0], _Picture):
+            squares = (self._square(item, number) for number, item in enumerate(items))
+            batches = iter(lambda: list(itertools.islice(squares, CPU_BATCH)), [])
+            items = np.concatenate([embed_squares(self.backbone, batch) for batch in batches])
+        rows = np.atleast_2d(np.asarray(items, dtype=np.float32))
+        if rows.shape[1:] != (self.index.width,):
+            raise RaysglError(
+                f"The models of {self._run} take {self.index.width} features a row, and these have shape {rows.shape}."
+            )
+        return rows
+
+    def _square(self, item: Any, number: int) -> np.ndarray:
+        side, decoding = self.backbone.side, self.backbone.decoding
+        try:
+            if isinstance(item, Image.Image):
+                image = images.as_seen(item, decoding).image
+            else:
+                data = item if isinstance(item, bytes) else images.read_file(str(item))
+                image = images.decode(data, side, decoding).image
+        except (images.UnreadableError, OSError) as error:
+            name = f", {item}" if isinstance(item, str | os.PathLike) else ""
+            raise RaysglError(f"Cannot use item {number} (counted from 0){name}: {error}.") from error
+        return square_for(self.backbone, image)

@@ -1,0 +1,95 @@
+"""RUN/models: a safetensors file for each category and method, and an index."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from raysgl.data.backbone import Backbone
+from raysgl.data.storage.files import reaching
+from raysgl.detectors.base import Detector
+from raysgl.detectors.saving import to_bytes
+from raysgl.detectors.scaling import shuffled
+from raysgl.errors import RaysglError
+from raysgl.models.calibration import Calibration
+from raysgl.runs.files import FORMAT, INDEX
+from raysgl.runs.folder import RunFolder
+from raysgl.sampling import digest
+
+REFERENCE_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A fitted model on its way from a worker to the run."""
+
+    data: bytes
+    calibration: Calibration
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    file: str
+    calibration: Calibration
+
+    def to_json(self) -> dict[str, Any]:
+        return {"file": self.file, "scale": asdict(self.calibration)}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "ModelEntry":
+        return cls(record["file"], Calibration(**record["scale"]))
+
+
+Entries = dict[str, dict[str, ModelEntry]]  # by category, then method
+
+
+@dataclass(frozen=True)
+class Index:
+    entries: Entries
+    method: str  # the one that the run chose
+    backbone: Backbone | None
+    width: int
+    unjudged: Mapping[str, str] = field(default_factory=dict)  # the run's categories without a model, and why
+    basis: str = ""  # a cleaning's `models_basis` when these were fitted
+    learned_from: Mapping[str, str] = field(default_factory=dict)  # by category, a hash of its training set
+
+
+def pack(detector: Detector, rows: np.ndarray, negatives: np.ndarray) -> Packed:
+    """A fitted detector, with what its own held-out rows and the negatives score."""
+    validation = -np.concatenate([detector.seen_scores_, detector.unseen_scores_])
+    if detector.uses_negatives and len(validation):  # it has learned the negatives, so only held-out ones will do
+        return Packed(to_bytes(detector), Calibration.validated(-detector.held_out_scores_, validation))
+    alone = not len(negatives)
+    reference = -detector.score_samples(shuffled(rows) if alone else negatives)
+    return Packed(to_bytes(detector), Calibration.fit(-detector.held_out_scores_, reference, alone=alone))
+
+
+def write_model(run: RunFolder, category: str, method: str, model: Packed) -> ModelEntry:
+    file = f"{digest(category)}-{method}.safetensors"
+    run.write(f"models/{file}", model.data)
+    return ModelEntry(file, model.calibration)
+
+
+def write_index(run: RunFolder, index: Index) -> None:
+    categories = {
+        category: {method: entry.to_json() for method, entry in entries.items()}
+        for category, entries in index.entries.items()
+    }
+    backbone = index.backbone and index.backbone.record()
+    record = {"format": FORMAT, "backbone": backbone, "width": index.width, "method": index.method}
+    record |= {"categories": categories, "unjudged": dict(index.unjudged)}
+    run.write_json(INDEX, record | {"basis": index.basis, "learned_from": dict(index.learned_from)})
+
+
+def read_index(run: RunFolder) -> Index:
+    if not run.exists(INDEX):
+        raise RaysglError(f"{run} holds no models. Give a finished run of clean, search or evaluate.")
+    record = run.read_json(INDEX, FORMAT)
+    with reaching(f"read {INDEX} in {run}"):
+        entries = {
+            category: {method: ModelEntry.from_json(entry) for method, entry in saved.items()}
+            for category, saved in record["categories"].items()
+        }
+        values = {key: record[key] for key in ("method", "width", "unjudged", "basis", "learned_from")}
+        return Index(entries, backbone=Backbone.from_json(record["backbone"]), **values)

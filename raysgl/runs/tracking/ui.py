@@ -1,0 +1,117 @@
+"""Serving the MLflow UI on a store."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import urllib.error
+import urllib.parse
+import urllib.request
+import webbrowser
+
+import psutil
+
+from raysgl.compute.progress import Progress
+from raysgl.errors import RaysglError
+from raysgl.runs.tracking.stores import embedded_path, environment, follow_artifacts
+from raysgl.urls import shown_url
+
+_SERVER = ("-P", "-m", "mlflow", "server", "--host", "127.0.0.1", "--workers", "1")
+_SETTINGS = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVEL": "WARNING"}
+
+
+def runs_view(method: str | None) -> dict[str, object]:
+    """A table with one row for each command, in the UI's terms. With `method`, it shows and sorts by that one's AUC.
+
+    The UI folds a method's own runs into their parents, so the parents carry every method's figure.
+    """
+    commands = 'tags.level = "run"'
+    if not method:
+        columns = ["attributes.`Dataset`", "attributes.`Models`", "params.`method`", "metrics.`auc`"]
+        return {"searchFilter": commands, "selectedColumns": [*columns, "metrics.`flagged`"]}
+    area = f"metrics.`auc_{method}`"
+    return {
+        "searchFilter": f"{commands} and {area} >= 0",
+        "orderByKey": area,
+        "orderByAsc": False,
+        "selectedColumns": ["attributes.`Dataset`", "params.`backbone`", area],
+    }
+
+
+def serve(uri: str, port: int, method: str | None, progress: Progress) -> None:
+    """Serve on loopback until interrupted."""
+    if uri.startswith("http"):
+        _announce("The store is a server, and has its own UI: open", _opening_view(uri.rstrip("/"), method) or uri)
+        return
+    if path := embedded_path(uri):
+        if not path.exists():
+            raise RaysglError(f"There is no store at {path}. Run `raysgl search` here first, or give --tracking-uri.")
+        follow_artifacts(path)
+    _check_free(port)
+    progress.warn("The MLflow UI is starting (Ctrl-C stops it)")
+    command = [sys.executable, *_SERVER, "--port", str(port), "--uvicorn-opts", "--log-level warning"]
+    settings = environment() | _SETTINGS | {"MLFLOW_BACKEND_STORE_URI": uri}
+    server = psutil.Popen(command, env=settings, stdout=subprocess.DEVNULL)
+    try:
+        while server.poll() is None and not (link := _opening_view(f"http://127.0.0.1:{port}", method)):
+            psutil.wait_procs([server], timeout=0.3)
+        if server.poll() is None:
+            _announce("Open", link or "")
+            if sys.stdout.isatty():
+                webbrowser.open(link or "")
+        if server.wait():
+            raise RaysglError("The MLflow UI stopped with an error; its messages are above.")
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            family = [*server.children(recursive=True), server]
+            for process in family:
+                process.terminate()
+            psutil.wait_procs(family, timeout=10)
+
+
+def _announce(words: str, link: str) -> None:
+    """The view is kept from `shown_url`, which would take its `viewStateShareKey` for a secret."""
+    server, mark, view = link.partition("#")
+    print(words, f"{shown_url(server)}{mark}{view}", file=sys.stderr, flush=True)
+
+
+def _check_free(port: int) -> None:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise RaysglError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from error
+
+
+def _opening_view(server: str, method: str | None) -> str | None:
+    """That of the experiment with the latest command. None while the server does not answer."""
+    try:
+        experiments = _post(server, "experiments/search", max_results=1000).get("experiments", [])
+        ids = [experiment["experiment_id"] for experiment in experiments]
+        runs = _post(server, "runs/search", experiment_ids=ids, filter="tags.level = 'run'", max_results=1).get("runs")
+        return _share_view(server, runs[0]["info"]["experiment_id"], method) if runs else server
+    except (OSError, ValueError):
+        return None
+
+
+def _share_view(server: str, experiment: str, method: str | None) -> str:
+    """The UI takes a table's columns only from a view that is saved with the experiment."""
+    view, key = runs_view(method), f"raysgl-{method}" if method else "raysgl"
+    query: dict[str, object] = {"viewStateShareKey": key}
+    try:
+        tag = {"key": f"mlflow.sharedViewState.{key}", "value": json.dumps(view)}
+        _post(server, "experiments/set-experiment-tag", experiment_id=experiment, **tag)
+    except urllib.error.HTTPError:  # a store that may only be read still shows the right rows
+        query = {"searchFilter": view["searchFilter"]}
+    encoded = urllib.parse.urlencode({"workflowType": "machine_learning"} | query, quote_via=urllib.parse.quote)
+    return f"{server}/#/experiments/{experiment}/runs?{encoded}"
+
+
+def _post(server: str, endpoint: str, **query: object) -> dict:
+    address = f"{server}/api/2.0/mlflow/{endpoint}"
+    request = urllib.request.Request(address, json.dumps(query).encode(), {"Content-Type": "application/json"})
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(request, timeout=10) as answer:
+        return json.load(answer)

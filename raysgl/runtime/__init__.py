@@ -1,1 +1,0 @@
-"""Where work runs. This is the only package that imports Ray."""

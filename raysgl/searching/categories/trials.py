@@ -1,0 +1,113 @@
+"""A worker's task: train one method on some categories, and test it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from raysgl.compute.work import Failure, attempt
+from raysgl.detectors.base import Detector, fit_together
+from raysgl.detectors.combination import standard_of
+from raysgl.detectors.negatives import Negatives
+from raysgl.models.store import REFERENCE_ROWS, Packed, pack
+from raysgl.numerics import BLOCK_ROWS
+from raysgl.sampling import rng_for
+from raysgl.searching.categories import metrics
+from raysgl.searching.categories.recipes import Recipe
+from raysgl.searching.categories.records import Trial, Validation
+
+MOST_NEGATIVES = 4000
+VALIDATION_ROWS = 200  # of each sort
+
+
+@dataclass(frozen=True)
+class Category:
+    name: str
+    number: int
+    train: np.ndarray
+    test: np.ndarray
+    validates: bool  # whether its held-out scores help to choose the ensemble
+
+
+@dataclass(frozen=True)
+class Others:
+    """Rows of all categories, and each row's category number."""
+
+    rows: np.ndarray
+    owners: np.ndarray
+
+    def besides(self, category: Category, most: int | None = None) -> Negatives:
+        chosen = np.flatnonzero(self.owners != category.number)[:most]
+        return Negatives(self.rows[chosen], self.owners[chosen])
+
+
+@dataclass
+class Outcome:
+    trials: list[Trial] = field(default_factory=list)
+    model: Packed | None = None
+
+
+def run_trials(
+    recipe: Recipe, categories: Sequence[Category], outliers: Others, negatives: Others, *, device: str = "cpu"
+) -> list[Outcome | Failure]:
+    """An outcome for each category. If the stack fails, each is tried alone, so that one cannot take the rest down."""
+    outcomes = attempt(_run, recipe, categories, outliers, negatives, device)
+    if not isinstance(outcomes, Failure):
+        return outcomes
+    if len(categories) == 1:
+        return [outcomes]
+    return [run_trials(recipe, [category], outliers, negatives, device=device)[0] for category in categories]
+
+
+def _run(recipe: Recipe, categories: Sequence[Category], outliers: Others, pool: Others, device: str) -> list[Outcome]:
+    options = recipe.options
+    outcomes = [Outcome() for _ in categories]
+    negatives = [pool.besides(category, MOST_NEGATIVES) for category in categories]
+    for share in options.train_outliers:
+        for repeat in range(options.repeats):
+            seed = (options.seed + repeat) % 2**31
+            detectors = [recipe.detector((share, repeat), seed, device) for _ in categories]
+            fit_together(detectors, [_planted(category, pool, share, seed) for category in categories], negatives)
+            for category, detector, others, outcome in zip(categories, detectors, negatives, outcomes, strict=True):
+                if recipe.saved and not outcome.trials:
+                    outcome.model = pack(detector, category.train, others.rows[:REFERENCE_ROWS])
+                trial = Trial(category.name, recipe.name, share, repeat, dict(getattr(detector, "sparsity_", {})))
+                if category.validates:
+                    trial = replace(trial, validation=_validation(detector))
+                if len(test_outliers := outliers.besides(category).rows):
+                    trial = _tested(trial, detector, category.test, test_outliers, options.outlier_ratio, seed)
+                outcome.trials.append(trial)
+    return outcomes
+
+
+def _planted(category: Category, pool: Others, share: float, seed: int) -> np.ndarray:
+    """The training rows, with others' added until they are `share` of the whole."""
+    if not share:
+        return category.train
+    others = pool.besides(category).rows
+    count = round(len(category.train) * share / (1 - share))
+    chosen = rng_for(seed, category.name, "plant").choice(len(others), count, replace=count > len(others))
+    return np.concatenate([category.train, others[chosen]])
+
+
+def _validation(detector: Detector) -> Validation:
+    standard = standard_of(detector)
+    sorts = (detector.held_out_scores_, detector.seen_scores_, detector.unseen_scores_)
+    return Validation(*(standard(-scores[:: len(scores) // VALIDATION_ROWS + 1]).round(2).tolist() for scores in sorts))
+
+
+def _tested(
+    trial: Trial, detector: Detector, normal: np.ndarray, outliers: np.ndarray, ratio: float, seed: int
+) -> Trial:
+    own, others = (np.nan_to_num(-detector.score_samples(rows), nan=1e308) for rows in (normal, outliers))
+    quality = metrics.quality(own, others, -detector.offset_, ratio, rng_for(seed, trial.category, "f1"))
+    trial = replace(trial, measures=quality | trial.measures, roc=metrics.true_positive_rates(own, others))
+    if not hasattr(detector, "staged_score_samples"):
+        return trial
+    rng = rng_for(seed, trial.category, "rounds")
+    samples = [
+        rows if len(rows) <= BLOCK_ROWS else rng.choice(rows, BLOCK_ROWS, replace=False) for rows in (normal, outliers)
+    ]
+    stages = zip(*map(detector.staged_score_samples, samples), strict=True)
+    areas = [metrics.auc(-own, -others) for own, others in stages]
+    return replace(trial, auc_by_round=areas, coefficients=detector.coefficients_.tolist())

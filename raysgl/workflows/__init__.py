@@ -1,1 +1,0 @@
-"""One module for each command, which reads top to bottom as its stages. `api` makes them plain functions."""
