@@ -104,10 +104,7 @@ def cost_of_sampling() -> None:
         "all rows": mock.patch.object(base.Detector._sample, "__defaults__", (10**6,)),
     }.items():
         with guard:
-            models = {
-                m: base.learn_only(create(m, {"random_state": 0}), [rows[:12_000]])[0]
-                for m in ("rocsvm", "ocsvm", "knn", "lof")
-            }
+            models = {m: create(m, {"random_state": 0}).fit(rows[:12_000]) for m in ("rocsvm", "ocsvm", "knn", "lof")}
         table[name] = {method: roc_auc_score(outlier, -model.score_samples(test)) for method, model in models.items()}
     show("AUC with and without sampling", pd.DataFrame(table))
 

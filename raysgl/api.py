@@ -109,10 +109,10 @@ def clean(data: Data = None, category: Any = None, *, out: Location | None = Non
     >>> result = raysgl.clean("photos", out="runs/photos")
     >>> result.findings[["path", "kind", "detail"]]
     """
-    request = _request(CleanOptions, data, category, out, options)
-    with head_start() if request.options.tracking else nullcontext():
+    with nullcontext() if options.get("tracking") is False else head_start():
         from raysgl.cleaning import clean as cleaning
 
+        request = _request(CleanOptions, data, category, out, options)
         return cleaning.clean(request.source, request.out or _temporary("clean"), request.options)
 
 

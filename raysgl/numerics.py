@@ -30,6 +30,15 @@ def robust_spread(values: np.ndarray) -> float:
     return float(1.4826 * np.median(deviations))
 
 
+def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """For every pair of rows. Rounding can take one a little below zero."""
+    distances = a @ b.T
+    distances *= -2
+    distances += squared_norms(a)[:, None]
+    distances += squared_norms(b)
+    return distances
+
+
 def nearest_distances(rows: np.ndarray, references: np.ndarray, k: int) -> np.ndarray:
     """Each row's squared distances to its k nearest references, in no order."""
     k = min(k, len(references))
@@ -40,9 +49,6 @@ def nearest_distances(rows: np.ndarray, references: np.ndarray, k: int) -> np.nd
 
 def gaussian_kernel(a: np.ndarray, b: np.ndarray, width: float) -> np.ndarray:
     """exp(−‖a − b‖²/width) for every pair of rows."""
-    exponent = a @ b.T
-    exponent *= 2
-    exponent -= squared_norms(a)[:, None]
-    exponent -= squared_norms(b)
-    exponent /= width
+    exponent = squared_distances(a, b)
+    exponent /= -width
     return np.exp(exponent, out=exponent)

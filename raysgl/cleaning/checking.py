@@ -1,6 +1,5 @@
 """The evidence of a `clean`: what its RUN has stored if that still holds, and else the checks' own."""
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +9,7 @@ from raysgl.cleaning.checks.base import Inspection
 from raysgl.cleaning.checks.evidence import Evidence, gather, read_evidence
 from raysgl.cleaning.decisions.following import new_images
 from raysgl.cleaning.options import CheckOptions
-from raysgl.data.backbone import Backbone
 from raysgl.data.dataset import Dataset
-from raysgl.features.cache import FeatureCache, open_cache
 from raysgl.numerics import blocks
 from raysgl.runs.files import EVIDENCE
 from raysgl.runs.folder import RunFolder
@@ -30,7 +27,7 @@ def evidence_for(
     stored = read_evidence(run) if run.had(EVIDENCE) else None
     if stored and stored.basis == basis and not stored.failures:
         return stored if reference else replace(stored, categories=categories)
-    with _cache_of(session) as cache:
+    with session.open_cache() as cache:
         inspection = Inspection(dataset, session.pool, options, session.progress, run, earlier=run, cache=cache)
         evidence = _checked(inspection, categories, reference)
     if stored:
@@ -44,12 +41,6 @@ def _basis(run: RunFolder, dataset: Dataset, options: CheckOptions, reference: R
     naming = [options.prompt, options.names_model] if options.names else None
     against = reference.dataset.fingerprint() if reference else None
     return digest(CHECKS_VERSION, data, broken, naming, against)
-
-
-def _cache_of(session: Session) -> AbstractContextManager[FeatureCache | None]:
-    """The one that gave the features, if they were embedded here."""
-    backbone = Backbone.from_json(session.run.marker.backbone)
-    return open_cache(session.options.cache, backbone.key, session.progress) if backbone else nullcontext()
 
 
 def _checked(inspection: Inspection, categories: list[str], reference: Reference | None) -> Evidence:

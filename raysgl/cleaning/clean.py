@@ -89,8 +89,7 @@ def clean(source: Source, out: str, options: CleanOptions) -> ScoreResult:
             if backbone is None:
                 _write_kept_vectors(session.run, dataset, outcome)
             catalogue, locate = Catalogue(evidence, outcome, decided.by_item), dataset.locate if dataset.root else None
-            page = offline_page(catalogue, result.summary, locate, session.pool, session.run, progress)
-            session.run.write("report.html", page)
+            session.run.write("report.html", offline_page(catalogue, result.summary, locate, session))
         session.finish(result.summary, ARTIFACTS)
     return result
 

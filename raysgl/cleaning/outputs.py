@@ -8,7 +8,7 @@ import pandas as pd
 from raysgl.cleaning.checks.findings import Kind
 from raysgl.cleaning.checks.registry import all_kinds
 from raysgl.cleaning.decisions.decide import Action, Outcome
-from raysgl.models.saved import FITS_NONE
+from raysgl.models.reasons import FITS_NONE
 from raysgl.runs.folder import RunFolder
 
 SCORE_COLUMNS = [

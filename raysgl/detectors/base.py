@@ -208,15 +208,6 @@ class Detector(OutlierMixin, BaseEstimator):
         return self._strangeness(self.scaler_(rows))
 
 
-def learn_only(detector: Detector, datasets: Sequence[np.ndarray]) -> list[Detector]:
-    """Copies of a detector with a whole-number seed, one trained on each dataset. They score, but have no threshold."""
-    copies = [clone(detector) for _ in datasets]
-    for copy, rows in zip(copies, datasets, strict=True):
-        copy.seed_, copy.n_features_in_, copy.offset_ = detector.random_state, rows.shape[1], np.nan
-    type(detector)._learn_together(copies, datasets)
-    return copies
-
-
 @dataclass(frozen=True)
 class _Fold:
     """Rows that are held out, by number, and the estimator that trains without them."""

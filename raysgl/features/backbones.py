@@ -111,12 +111,14 @@ def check_same(trained: Backbone, offered: Backbone) -> None:
 
 def fetch(name: str, revision: str | None, downloads: str | None) -> str:
     """A Hub model's folder. Only settings and weights are downloaded, never code."""
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
     for cache in dict.fromkeys([None, downloads]):
         config = try_to_load_from_cache(name, "config.json", cache_dir=cache, revision=revision)
         if isinstance(config, str) and _weights(Path(config).parent):
             return os.path.dirname(config)
+    from huggingface_hub import snapshot_download
+
     try:
         for pattern in _WEIGHTS:
             folder = snapshot_download(

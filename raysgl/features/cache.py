@@ -1,13 +1,13 @@
 """Features by file and backbone. It is also the embedding stage's journal: each batch is committed as it arrives.
 
-It also lists the pairs of files that were found not to match, which is most of the work of looking for copies.
+It also holds the rest of a cleaning's work on files: the pairs that were found not to match, and the page's thumbnails.
 The cache only saves time. When it is damaged or deleted, the run goes on with a new one, or with none.
 """
 
 import contextlib
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +20,15 @@ from raysgl.data.storage.tags import CACHE_TAG
 from raysgl.errors import check_format
 from raysgl.features.records import record_type
 
-FORMAT = 3  # a cache of an earlier format is emptied
+FORMAT = 3  # a cache of an earlier format has another name, and is not read
 # A row is a batch. `decoding` is "" if all its files are plain. The next three hold a value for each file.
 _SCHEMA = f"""
     PRAGMA page_size = 65536;
     CREATE TABLE IF NOT EXISTS batches
         (id INTEGER PRIMARY KEY, decoding, file, size, content, width, checksum, records);
     CREATE TABLE IF NOT EXISTS mismatches (method, pairs);
+    CREATE TABLE IF NOT EXISTS thumbnails (name PRIMARY KEY, checksum, jpeg);
     PRAGMA user_version = {FORMAT};
-"""
-_EMPTYING = """
-    DROP TABLE IF EXISTS features;
-    DROP TABLE IF EXISTS batches;
-    DROP TABLE IF EXISTS mismatches;
 """
 _COLUMN_TYPES = {"file": "<u8", "size": "<i8", "content": "<u8"}
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -104,6 +100,14 @@ class FeatureCache:
     def put_mismatches(self, keys: np.ndarray, method: str) -> None:
         self._insert("INSERT INTO mismatches VALUES (?, ?)", [(method, keys.astype("<u8").tobytes())])
 
+    def thumbnail(self, name: str) -> bytes:
+        rows = self._rows("SELECT checksum, jpeg FROM thumbnails WHERE name = ?", name)
+        return b"".join(jpeg for checksum, jpeg in rows if isinstance(jpeg, bytes) and zlib.crc32(jpeg) == checksum)
+
+    def put_thumbnails(self, jpegs: Mapping[str, bytes]) -> None:
+        rows = [(name, zlib.crc32(jpeg), jpeg) for name, jpeg in jpegs.items()]
+        self._insert("INSERT OR REPLACE INTO thumbnails VALUES (?, ?, ?)", rows)
+
     def close(self) -> None:
         if self._database:
             self._database.close()
@@ -160,8 +164,6 @@ class FeatureCache:
         self._database = sqlite3.connect(self._path, timeout=120)
         (version,) = self._database.execute("PRAGMA user_version").fetchone()
         check_format(f"The feature cache {self._path}", version, FORMAT)
-        if version < FORMAT:
-            self._database.executescript(_EMPTYING)
         self._database.execute("PRAGMA synchronous = OFF")  # the checksums show what a power cut has damaged
         self._database.executescript(_SCHEMA)
 

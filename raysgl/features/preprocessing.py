@@ -1,7 +1,7 @@
 """How a model wants its images. A transformers processor is shown test pictures, and its answers are measured."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,6 @@ UNCROPPED = ("dinov2", "resnet18", "resnet50", "vgg16")
 DINOV2_SIDE = 224  # its configuration says 518, which is seven times the work
 SQUASH, PAD = "squash", "pad"  # how a picture of another shape is made to fit, if not by cutting its longer side
 _TEST_SIDE = 1024
-
-Processor = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from raysgl.features import backbones
 from raysgl.features.encoder import CPU_BATCH, embed_squares, square_for
 from raysgl.models import store
 from raysgl.models.calibration import Calibration
+from raysgl.models.reasons import FITS_NONE, MISFILED, UNLIKE
 from raysgl.numerics import squared_norms, unit_rows
 from raysgl.runs.folder import RunFolder
 
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     import torch
 
 NO_CATEGORY = -1
-MISFILED, UNLIKE, FITS_NONE = "misfiled", "unlike its category", "fits no category"  # why an image is flagged
 SHORTLIST = 3  # an image meets the models of this many categories, the nearest by centre
 
 # Features, a row per image; or PIL images, their files' bytes or their paths; or one of those.

@@ -4,7 +4,7 @@ import importlib.metadata
 import posixpath
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from raysgl.data.dataset import Dataset
 from raysgl.data.storage import files
 from raysgl.errors import RaysglError, some_of
 from raysgl.features.backbones import short_name
+from raysgl.features.cache import FeatureCache, open_cache
 from raysgl.features.embedding import embed_dataset
 from raysgl.options import RunOptions, TrackingOptions
 from raysgl.runs.files import FORMAT, SKIPPED, SUMMARY
@@ -78,6 +79,11 @@ class Session:
     def _record(self, backbone: Backbone | None) -> None:
         self.run.marker.backbone = backbone.record() if backbone else None
         self.run.save_marker()
+
+    def open_cache(self) -> AbstractContextManager[FeatureCache | None]:
+        """The one that gave the features, if they were embedded here."""
+        backbone = Backbone.from_json(self.run.marker.backbone)
+        return open_cache(self.options.cache, backbone.key, self.progress) if backbone else nullcontext()
 
     def summary(self, dataset: Dataset, failures: Mapping[str, str]) -> dict[str, Any]:
         """What every command's summary opens with."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,11 @@ from raysgl.data.dataset import Dataset
 from raysgl.data.formats.listing import describe_file
 from raysgl.data.pixels import measures
 from raysgl.features.cache import FeatureCache
-from raysgl.models.saved import Models
 from raysgl.options import DEFAULT_THRESHOLD
 from raysgl.runs.folder import RunFolder
+
+if TYPE_CHECKING:  # they need scikit-learn, which takes longer to import than a small `clean` to run
+    from raysgl.models.saved import Models
 
 IMAGE_COLUMNS = ["path", "category", "split", "content", "size", "pixels", "frames"]
 
@@ -42,7 +44,7 @@ class Inspection:
     progress: Progress
     run: RunFolder | None = None  # where finished work is journalled
     earlier: RunFolder | None = None  # whose journal may be built on
-    models: Models | None = None  # if given, these judge the images, and nothing is learned
+    models: "Models | None" = None  # if given, these judge the images, and nothing is learned
     threshold: float = DEFAULT_THRESHOLD  # below it, an image fits one of those models
     cache: FeatureCache | None = None  # the one that gave the features
     _reports: dict[type[Check], Report] = field(default_factory=dict)

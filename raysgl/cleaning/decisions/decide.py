@@ -15,7 +15,7 @@ from raysgl.cleaning.decisions.log import Choice, Decision
 from raysgl.cleaning.decisions.policy import Policy
 from raysgl.cleaning.decisions.survivors import Disk, by_preference
 from raysgl.data.items import NO_ITEM, ids_at
-from raysgl.models.saved import FITS_NONE, UNLIKE
+from raysgl.models.reasons import FITS_NONE, UNLIKE
 
 FIRST_FRAME_ONLY = "not flagged: only its first frame was seen"
 REASONS = {Choice.KEEP: "kept by you", Choice.REJECT: "rejected by you", Choice.REFILE: "refiled by you"}

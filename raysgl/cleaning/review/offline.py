@@ -2,35 +2,25 @@
 
 import base64
 import itertools
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from raysgl.cleaning.checks.registry import all_kinds
 from raysgl.cleaning.review.catalogue import Catalogue, Json, View
 from raysgl.cleaning.review.page import review_page
 from raysgl.cleaning.review.thumbnails import gather_thumbnails
-from raysgl.compute.progress import Progress
-from raysgl.compute.work import Pool
 from raysgl.data.backbone import decoding_of
-from raysgl.runs.folder import RunFolder
+from raysgl.runs.session import Session
 
 MOST_CARDS = 2000
 MOST_BYTES = 22 * 2**20  # of JPEG, which makes a page of about 30 MB
 DOUBTFUL = 200  # images without a finding that are listed too
 
 
-def offline_page(
-    catalogue: Catalogue,
-    summary: Mapping[str, Any],
-    locate: Callable[[str], str] | None,
-    pool: Pool,
-    run: RunFolder,
-    progress: Progress,
-) -> bytes:
+def offline_page(catalogue: Catalogue, summary: Json, locate: Callable[[str], str] | None, session: Session) -> bytes:
     cards, typical = _cards(catalogue)
     paths = catalogue.items["path"].loc[list(cards)].tolist()
     wanted = {card["content"]: locate(path) for card, path in zip(cards.values(), paths, strict=True)} if locate else {}
-    made = gather_thumbnails(wanted, decoding_of(summary["backbone"]), pool, run, progress)
+    made = gather_thumbnails(wanted, decoding_of(summary["backbone"]), session)
     pictures, size, listed = {}, 0, []
     for card in cards.values():
         if (data := made.get(card["content"])) and card["content"] not in pictures:

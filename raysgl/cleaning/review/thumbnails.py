@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from raysgl.compute.progress import Progress
-from raysgl.compute.work import Failure, Pool, Task, task_parts
+from raysgl.compute.work import Failure, Task, task_parts
 from raysgl.data.pixels import images
 from raysgl.data.pixels.decoding import Decoding
 from raysgl.runs.folder import RunFolder
+from raysgl.runs.session import Session
 
 SIDE = 256
 ARCHIVE = "thumbnails.zip"
@@ -43,23 +43,33 @@ def stored_thumbnails(run: RunFolder) -> dict[str, bytes]:
     return {}
 
 
-def gather_thumbnails(
-    wanted: Mapping[str, str], decoding: Decoding, pool: Pool, run: RunFolder, progress: Progress
-) -> dict[str, bytes]:
+def gather_thumbnails(wanted: Mapping[str, str], decoding: Decoding, session: Session) -> dict[str, bytes]:
     """`wanted` has each content's location."""
-    made = {content: data for content, data in stored_thumbnails(run).items() if content in wanted}
-    missing = [content for content in wanted if not made.get(content)]
-    parts = [part.tolist() for part in task_parts(np.array(missing), SECONDS)]
-    tasks = [
-        Task(part, make_thumbnails, ([wanted[content] for content in part], decoding), seconds=SECONDS * len(part))
-        for part in parts
-    ]
-    with progress.bar("Thumbnails", len(missing), "images") as advance:
-        for part, outcome in pool.map(tasks):
-            made |= {} if isinstance(outcome, Failure) else dict(zip(part, outcome, strict=True))
-            advance(len(part))
-    if missing:
-        with run.writing(ARCHIVE) as file, zipfile.ZipFile(file, "w") as archive:
-            for content, data in sorted(made.items()):
-                archive.writestr(content, data)
-    return made
+    stored = stored_thumbnails(session.run)
+    with session.open_cache() as cache:
+        known = {
+            content: stored.get(content) or (cache and cache.thumbnail(content + decoding.key)) for content in wanted
+        }
+        missing = [content for content in wanted if not known[content]]
+        tasks = [
+            Task(
+                part.tolist(),
+                make_thumbnails,
+                ([wanted[content] for content in part], decoding),
+                seconds=SECONDS * len(part),
+            )
+            for part in task_parts(np.array(missing), SECONDS)
+        ]
+        made: dict[str, bytes] = {}
+        with session.progress.bar("Thumbnails", len(missing), "images") as advance:
+            for part, outcome in session.pool.map(tasks):
+                made |= {} if isinstance(outcome, Failure) else dict(zip(part, outcome, strict=True))
+                advance(len(part))
+        if cache:
+            cache.put_thumbnails({content + decoding.key: jpeg for content, jpeg in made.items()})
+    jpegs = {content: jpeg for content, jpeg in sorted((known | made).items()) if jpeg}
+    if jpegs:
+        with session.run.writing(ARCHIVE) as file, zipfile.ZipFile(file, "w") as archive:
+            for content, jpeg in jpegs.items():
+                archive.writestr(content, jpeg)
+    return jpegs

@@ -19,7 +19,7 @@ from raysgl.cleaning.checks.copies.check import copies_and_look_alikes
 from raysgl.cleaning.checks.findings import Findings, Judgement, Kind, Note, Report
 from raysgl.compute.work import Shared, Task, result
 from raysgl.features.backbones import short_name
-from raysgl.models.saved import UNLIKE, Models
+from raysgl.models.reasons import UNLIKE
 from raysgl.numerics import EMBEDDING_WIDTH, blocks, robust_spread
 from raysgl.sampling import rng_for
 
@@ -44,9 +44,7 @@ class BelongingCheck(Check):
     kinds = (MISFILED, OFF_TOPIC)
 
     def run(self, inspection: Inspection) -> Report:
-        if inspection.models is not None:
-            return _by_saved_models(inspection, inspection.models)
-        return _by_learning(inspection)
+        return _by_learning(inspection) if inspection.models is None else _by_saved_models(inspection)
 
 
 def _findings(probability: np.ndarray, suggestion: np.ndarray, is_misfiled: np.ndarray | None = None) -> list[Findings]:
@@ -60,7 +58,9 @@ def _findings(probability: np.ndarray, suggestion: np.ndarray, is_misfiled: np.n
     ]
 
 
-def _by_saved_models(inspection: Inspection, models: Models) -> Report:
+def _by_saved_models(inspection: Inspection) -> Report:
+    models = inspection.models
+    assert models is not None
     categories = inspection.readable["category"].to_numpy()
     threshold = inspection.threshold
     parts = blocks(np.arange(len(categories)), max(1, 2**22 // inspection.dataset.width))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from raysgl.data.dataset import allocate
 from raysgl.numerics import blocks, lengths, unit_rows
@@ -110,5 +109,7 @@ def _lifting(sample: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def _principal_directions(sample: np.ndarray) -> np.ndarray:
+    from sklearn.utils.extmath import randomized_svd  # slow to import, and only wide rows need it
+
     _, _, directions = randomized_svd(sample, min(MAX_WIDTH, len(sample)), n_iter=1, random_state=0)
     return directions.T

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.fft import dctn
-from sklearn.neighbors import NearestNeighbors
 
 from raysgl.cleaning.checks.copies.approximate import Describe, Search, approximate_search
-from raysgl.numerics import blocks, unit_rows
+from raysgl.numerics import blocks, squared_distances, unit_rows
 
 EXACT_PAIRS = 2 * 10**7  # up to this many products of a query and a row, all are made
 FEW_ROWS = 4000
@@ -52,4 +51,13 @@ def spectra(sketches: np.ndarray) -> np.ndarray:
 
 @contextmanager
 def _exact_search(describe: Describe, rows: np.ndarray) -> Iterator[Search]:
-    yield NearestNeighbors(algorithm="brute", metric="sqeuclidean").fit(describe(rows)).kneighbors
+    references = describe(rows)
+    centre = references.mean(axis=0)  # far from zero, float32 would lose the distances
+    references = references - centre
+
+    def search(queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        distances = squared_distances(queries - centre, references)
+        found = np.stack([np.argpartition(row, range(count))[:count].copy() for row in distances])
+        return np.take_along_axis(distances, found, axis=1), found
+
+    yield search
