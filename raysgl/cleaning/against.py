@@ -13,10 +13,9 @@ from raysgl.cleaning.decisions.following import Earlier
 from raysgl.cleaning.decisions.log import Choice, Decision
 from raysgl.compute.progress import Progress
 from raysgl.data.backbone import Backbone
-from raysgl.data.dataset import Dataset, allocate
+from raysgl.data.dataset import Dataset, stacked
 from raysgl.errors import RaysglError
 from raysgl.features import backbones
-from raysgl.numerics import blocks
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.matrix import FEATURES, MEASURES, read_matrix
 
@@ -60,26 +59,12 @@ def joined(batch: Dataset, reference: Dataset) -> Dataset:
     if batch.width != reference.width:
         raise RaysglError(f"DATA has {batch.width} features a row, and the run of --against has {reference.width}.")
     parts = (reference, batch)
-    features = _stacked([(part.features, part.table.index.to_numpy()) for part in parts], np.float32)
     widths = {None if part.signatures is None else part.signatures.shape[1] for part in parts}
-    signatures = (
-        None
-        if None in widths or len(widths) > 1
-        else _stacked([(part.signatures, part.table.index.to_numpy()) for part in parts], np.uint8)
-    )
+    signatures = stacked(parts, "signatures", np.uint8) if None not in widths and len(widths) == 1 else None
     table = pd.concat(
         [part.table.reindex(columns=reference.table.columns, fill_value=0) for part in parts], ignore_index=True
     )
-    return replace(batch, table=table, features=features, signatures=signatures)
-
-
-def _stacked(parts: list, dtype: type) -> np.ndarray:
-    stacked, start = allocate(sum(len(rows) for _, rows in parts), parts[0][0].shape[1], dtype), 0
-    for matrix, rows in parts:
-        for block in blocks(rows, 8192):
-            stacked[start : start + len(block)] = matrix[block]
-            start += len(block)
-    return stacked
+    return replace(batch, table=table, features=stacked(parts, "features"), signatures=signatures)
 
 
 def about_the_batch(evidence: Evidence, references: int) -> Evidence:

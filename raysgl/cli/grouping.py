@@ -33,7 +33,7 @@ class GroupedCommand(click.Command):
         rows: dict[str, list[tuple[str, str]]] = {heading: [] for heading in HEADINGS}
         for parameter in self.get_params(ctx):
             heading = HEADINGS[0] if parameter.name in MOST_USED else getattr(parameter, "heading", HEADINGS[-1])
-            if record := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 rows[heading].append(record)
         for heading in filter(rows.get, HEADINGS):
             with formatter.section(heading):

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -211,6 +211,19 @@ def hide_secrets(table: pd.DataFrame, shown: Mapping[str, str] | None = None) ->
 
 def category_name(value: object) -> str:
     return unicodedata.normalize("NFC", str(value))
+
+
+def stacked(
+    datasets: Sequence[Dataset], matrix: Literal["features", "signatures"], dtype: Any = np.float32
+) -> np.ndarray:
+    """The datasets' rows, one after another."""
+    width = getattr(datasets[0], matrix).shape[1]
+    joined, start = allocate(sum(len(dataset.table) for dataset in datasets), width, dtype), 0
+    for dataset in datasets:
+        for rows in blocks(dataset.table.index.to_numpy()):
+            joined[start : start + len(rows)] = getattr(dataset, matrix)[rows]
+            start += len(rows)
+    return joined
 
 
 def allocate(rows: int, width: int, dtype: Any = np.float32) -> np.ndarray:

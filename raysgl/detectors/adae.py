@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from raysgl.detectors.autoencoder import AutoencoderBase, Rounds, SGLAutoencoder
-from raysgl.detectors.constraints import COUNT, Constraints, one_of
+from raysgl.detectors.autoencoder import AutoencoderBase, Rounds
+from raysgl.detectors.constraints import Count, ErrorScaling, Switch
 from raysgl.detectors.training.plan import Job
 from raysgl.numerics import squared_norms
 
@@ -42,18 +41,12 @@ class ADAE(AutoencoderBase):
     share of the output.
     """
 
-    n_rounds: int = 10
-    error_scaling: str = "minmax"
-    center: bool = True
-    relu_output: bool = False
+    n_rounds: Count = 10
+    error_scaling: ErrorScaling = "minmax"
+    center: Switch = True
+    relu_output: Switch = False
 
     coefficients_: np.ndarray = field(init=False)
-
-    _constraints: ClassVar[Constraints] = {
-        **SGLAutoencoder._constraints,
-        "n_rounds": [COUNT],
-        "error_scaling": [one_of("minmax", "max")],
-    }
 
     def staged_score_samples(self, X: ArrayLike) -> Iterator[np.ndarray]:
         """The scores after each round. The last are `score_samples`.

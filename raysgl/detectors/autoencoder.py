@@ -2,12 +2,12 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 
 from raysgl.detectors.base import Detector
-from raysgl.detectors.constraints import COUNT, NON_NEGATIVE, POSITIVE, SHARE_OR_ENDS, Constraints
+from raysgl.detectors.constraints import Count, NonNegative, PositiveOrNone, ShareOrEnds, Switch
 from raysgl.detectors.training.ensemble import Ensemble
 from raysgl.detectors.training.network import Network, sparsity
 from raysgl.detectors.training.plan import Job, Training
@@ -25,27 +25,16 @@ Rounds = Generator[Job, Network, None]
 class AutoencoderBase(Detector):
     """A subclass implements `_rounds`. Those of many detectors advance together, a stack per round."""
 
-    hidden: int = 20
-    epochs: int = 30
-    batch_size: int = 64
-    learning_rate: float | None = None
-    lam: float = 0.0
-    mu: float = 0.5
-    device: str = "cpu"
+    hidden: Count = 20
+    epochs: Count = 30
+    batch_size: Count = 64
+    learning_rate: PositiveOrNone = None
+    lam: NonNegative = 0.0
+    mu: ShareOrEnds = 0.5
+    device: Annotated[str, str] = "cpu"
 
     ensemble_: Ensemble = field(init=False)
     sparsity_: dict[str, float] = field(init=False)
-
-    _constraints: ClassVar[Constraints] = {
-        **Detector._constraints,
-        "hidden": [COUNT],
-        "epochs": [COUNT],
-        "batch_size": [COUNT],
-        "learning_rate": [POSITIVE, None],
-        "lam": [NON_NEGATIVE],
-        "mu": [SHARE_OR_ENDS],
-        "device": [str],
-    }
 
     def _module(self) -> "torch.nn.Module":
         from raysgl.detectors.modules import PrunedEnsemble
@@ -106,14 +95,8 @@ class SGLAutoencoder(AutoencoderBase):
     `Detector` describes the other parameters. After `fit`, `sparsity_` holds the shares of zeros.
     """
 
-    center: bool = True
-    relu_output: bool = False
-
-    _constraints: ClassVar[Constraints] = {
-        **AutoencoderBase._constraints,
-        "center": ["boolean"],
-        "relu_output": ["boolean"],
-    }
+    center: Switch = True
+    relu_output: Switch = False
 
     def _rounds(self, rows: np.ndarray) -> Rounds:
         network = yield Job(rows=rows, lam=self.lam, mu=self.mu, seed=self.seed_)

@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from raysgl.detectors import saving
-from raysgl.detectors.constraints import MINORITY, Constraints, check_parameters, one_of
+from raysgl.detectors.constraints import Minority, Seed, Switch, SwitchOrAuto, check_parameters
 from raysgl.detectors.negatives import NegativeFold, Negatives, most_telling, split_negatives
 from raysgl.detectors.scaling import Scaler, shuffled
 from raysgl.numerics import blocks
@@ -68,10 +68,10 @@ class Detector(OutlierMixin, BaseEstimator):
     `unseen_scores_` hold those of held-out ones: of kinds that the scoring model had met, and of kinds that it had not.
     """
 
-    contamination: Any = 0.05
-    normalize: bool | str = "auto"
-    novelty: bool = True
-    random_state: Any = None
+    contamination: Minority = 0.05
+    normalize: SwitchOrAuto = "auto"
+    novelty: Switch = True
+    random_state: Seed = None
 
     scaler_: Scaler = field(init=False)
     seed_: int = field(init=False)
@@ -83,12 +83,6 @@ class Detector(OutlierMixin, BaseEstimator):
     _negatives: np.ndarray = field(init=False)  # only while it trains
 
     uses_negatives: ClassVar[bool] = False
-    _constraints: ClassVar[Constraints] = {
-        "contamination": [MINORITY],
-        "normalize": ["boolean", one_of("auto")],
-        "novelty": ["boolean"],
-        "random_state": ["random_state"],
-    }
 
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
@@ -241,7 +235,7 @@ def _sparing_ties(detector: Detector, rows: np.ndarray, threshold: float) -> flo
 
 
 def _validated(detector: Detector, X: ArrayLike, negatives: Negatives | None) -> tuple[np.ndarray, Negatives]:
-    check_parameters(detector, detector._constraints)
+    check_parameters(detector)
     rows = validate_data(detector, X, dtype=[np.float64, np.float32], ensure_min_samples=MIN_ROWS)
     detector.seed_ = int(check_random_state(detector.random_state).randint(2**31 - 1))
     if negatives is None:

@@ -1,7 +1,7 @@
 """What a practitioner would try first, behind the same scaling and threshold as the other detectors."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.covariance import ledoit_wolf_shrinkage
@@ -9,7 +9,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import LocalOutlierFactor
 
 from raysgl.detectors.base import Detector
-from raysgl.detectors.constraints import COUNT, Constraints
+from raysgl.detectors.constraints import CountOrNone
 from raysgl.detectors.scaling import Whitener
 from raysgl.numerics import nearest_distances, squared_norms
 
@@ -63,12 +63,7 @@ class IForest(_KeepsRows):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Neighbours(_KeepsRows):
-    n_neighbors: int | None = None
-
-    _constraints: ClassVar[Constraints] = {
-        **Detector._constraints,
-        "n_neighbors": [COUNT, None],
-    }
+    n_neighbors: CountOrNone = None
 
 
 class KNN(_Neighbours):

@@ -1,14 +1,14 @@
 """Classifiers of a category against its negatives, behind the same scaling and threshold as the detectors."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.linear_model import LogisticRegression
 
 from raysgl.detectors.base import Detector
-from raysgl.detectors.constraints import MINORITY, POSITIVE, Constraints, one_of
+from raysgl.detectors.constraints import MinorityOrAuto, Positive
 from raysgl.numerics import gaussian_kernel, squared_norms
 
 if TYPE_CHECKING:
@@ -20,15 +20,10 @@ WIDTH = 0.7  # of the kernel, over the variance of the rows
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Classifier(Detector):
-    ridge: float = 0.3
-    contamination: float | str = "auto"
+    ridge: Positive = 0.3
+    contamination: MinorityOrAuto = "auto"
 
     uses_negatives = True
-    _constraints: ClassVar[Constraints] = {
-        **Detector._constraints,
-        "ridge": [POSITIVE],
-        "contamination": [MINORITY, one_of("auto")],
-    }
 
     def _labelled(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Rows of both sorts, which of them are normal, and their mean squared distance from their centre."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 from sklearn.base import clone
 
 from raysgl.detectors.base import Detector, fit_together
 from raysgl.detectors.baselines import KNN, Mahalanobis
-from raysgl.detectors.constraints import MINORITY, Constraints, one_of
+from raysgl.detectors.constraints import MinorityOrAuto
 from raysgl.detectors.negatives import Negatives
 from raysgl.detectors.scaling import Scaler, Standard
 
@@ -32,21 +32,15 @@ class EnsembleDetector(Detector):
     After `fit`, `members_` holds the fitted detectors.
     """
 
-    members: Sequence[Detector] | None = None
-    weights: Sequence[float] | None = None
-    contamination: float | str = "auto"
+    members: Annotated[Sequence[Detector] | None, list, tuple, None] = None
+    weights: Annotated[Sequence[float] | None, "array-like", None] = None
+    contamination: MinorityOrAuto = "auto"
 
     members_: list[Detector] = field(init=False)
     standards_: list[Standard] = field(init=False)
     weights_: np.ndarray = field(init=False)
 
     uses_negatives = True
-    _constraints: ClassVar[Constraints] = {
-        **Detector._constraints,
-        "members": [list, tuple, None],
-        "weights": ["array-like", None],
-        "contamination": [MINORITY, one_of("auto")],
-    }
 
     @classmethod
     def _fit_together(cls, detectors: Sequence[Self], prepared: Sequence[tuple[np.ndarray, Negatives]]) -> None:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from raysgl.detectors.autoencoder import AutoencoderBase, Rounds
-from raysgl.detectors.constraints import COUNT, MINORITY, NON_NEGATIVE, Constraints, one_of
+from raysgl.detectors.constraints import Count, MinorityOrAuto, NonNegative
 from raysgl.detectors.training.plan import ERROR_FLOOR, MARGIN, SHARPNESS, Job
 from raysgl.numerics import squared_norms
 
@@ -36,20 +36,14 @@ class ADAEOE(AutoencoderBase):
     >>> detector.predict(new_rows)
     """
 
-    n_rounds: int = 3
-    negative_weight: float = 1.0
-    lam: float = 0.2
-    contamination: float | str = "auto"
+    n_rounds: Count = 3
+    negative_weight: NonNegative = 1.0
+    lam: NonNegative = 0.2
+    contamination: MinorityOrAuto = "auto"
 
     coefficients_: np.ndarray = field(init=False)
 
     uses_negatives = True
-    _constraints: ClassVar[Constraints] = {
-        **AutoencoderBase._constraints,
-        "n_rounds": [COUNT],
-        "negative_weight": [NON_NEGATIVE],
-        "contamination": [MINORITY, one_of("auto")],
-    }
 
     def staged_score_samples(self, X: ArrayLike) -> Iterator[np.ndarray]:
         """The scores after each round. The last are `score_samples`."""

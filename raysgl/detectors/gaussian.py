@@ -1,13 +1,13 @@
 """What the kernel detectors share: libsvm, and scoring by a weighted sum of Gaussian kernels."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.svm import OneClassSVM
 
 from raysgl.detectors.base import Detector
-from raysgl.detectors.constraints import POSITIVE, Constraints, one_of
+from raysgl.detectors.constraints import PositiveOrAuto
 from raysgl.numerics import gaussian_kernel
 
 if TYPE_CHECKING:
@@ -38,18 +38,13 @@ class KernelDetector(Detector):
     Above 5,000 rows, a seeded sample of 5,000 is used. `rows_used_` has the numbers of those rows.
     """
 
-    width: float | str = "auto"
+    width: PositiveOrAuto = "auto"
 
     width_: float = field(init=False)
     rows_used_: np.ndarray = field(init=False)
     support_vectors_: np.ndarray = field(init=False)
     dual_coef_: np.ndarray = field(init=False)
     rho_: float = field(init=False)
-
-    _constraints: ClassVar[Constraints] = {
-        **Detector._constraints,
-        "width": [POSITIVE, one_of("auto")],
-    }
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         raise NotImplementedError

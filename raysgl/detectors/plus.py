@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from raysgl.detectors import blend
 from raysgl.detectors.autoencoder import AutoencoderBase, Rounds
 from raysgl.detectors.base import MIN_ROWS
 from raysgl.detectors.blend import FLOOR
-from raysgl.detectors.constraints import COUNT, Constraints, one_of
+from raysgl.detectors.constraints import Count, MinorityOrAuto, NonNegative
 from raysgl.detectors.scaling import Scaler, Whitener
 from raysgl.detectors.training.plan import Job
 from raysgl.numerics import blocks, lengths, nearest_distances, robust_spread
@@ -55,21 +55,15 @@ class ADAEPlus(AutoencoderBase):
     `ADAE` and `SGLAutoencoder` describe the other parameters. `coefficients_` holds each round's weight.
     """
 
-    n_rounds: int = 10
-    lam: float = 0.2
-    contamination: float | str = "auto"
+    n_rounds: Count = 10
+    lam: NonNegative = 0.2
+    contamination: MinorityOrAuto = "auto"
 
     coefficients_: np.ndarray = field(init=False)
     feature_weights_: np.ndarray = field(init=False)
     whitener_: Whitener = field(init=False)
     references_: np.ndarray = field(init=False)
     log_lengths_: np.ndarray = field(init=False)  # the lowest, the usual and the highest that count
-
-    _constraints: ClassVar[Constraints] = {
-        **AutoencoderBase._constraints,
-        "n_rounds": [COUNT],
-        "contamination": [*AutoencoderBase._constraints["contamination"], one_of("auto")],
-    }
 
     def staged_score_samples(self, X: ArrayLike) -> Iterator[np.ndarray]:
         """The scores with the reconstruction of the first 1, 2, … rounds. The last are `score_samples`."""

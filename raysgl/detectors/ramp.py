@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 import numpy as np
 
-from raysgl.detectors.constraints import SHARE, Constraints
+from raysgl.detectors.constraints import Minority, Share, ShareOrNone
 from raysgl.detectors.gaussian import KernelDetector, solve_hinge
 
 MAX_PASSES = 30
@@ -61,16 +60,10 @@ class RampOCSVM(KernelDetector):
     After `fit`, `saturated_` holds the numbers of those rows: the set S.
     """
 
-    nu: float = 0.3
-    r: float | None = None
+    nu: Share = 0.3
+    r: ShareOrNone = None
 
     saturated_: np.ndarray = field(init=False)
-
-    _constraints: ClassVar[Constraints] = {
-        **KernelDetector._constraints,
-        "nu": [SHARE],
-        "r": [SHARE, None],
-    }
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         alpha, rho, saturated = solve_ramp(kernel, self.nu, self.r)
@@ -98,18 +91,13 @@ class ROCSVM(KernelDetector):
     After `fit`, `removed_` and `saturated_` hold the numbers of the removed rows and of the ramp's set S.
     """
 
-    contamination: float = 0.1
-    ramp_nu: float | None = None
-    r: float | None = None
-    nu: float = 0.1
+    contamination: Minority = 0.1
+    ramp_nu: ShareOrNone = None
+    r: ShareOrNone = None
+    nu: Share = 0.1
 
     removed_: np.ndarray = field(init=False)
     saturated_: np.ndarray = field(init=False)
-
-    _constraints: ClassVar[Constraints] = {
-        **RampOCSVM._constraints,
-        "ramp_nu": [SHARE, None],
-    }
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         removed, saturated = screen(kernel, self.contamination, self.ramp_nu, self.r)

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import solve
 
-from raysgl.detectors.constraints import POSITIVE, SHARE, Constraints
+from raysgl.detectors.constraints import Positive, Share
 from raysgl.detectors.gaussian import KernelDetector, solve_hinge
 
 
@@ -15,9 +14,7 @@ from raysgl.detectors.gaussian import KernelDetector, solve_hinge
 class OCSVM(KernelDetector):
     """Schölkopf's one-class SVM, on the same kernel as ROCSVM. `nu` bounds the share of rows outside."""
 
-    nu: float = 0.1
-
-    _constraints: ClassVar[Constraints] = {**KernelDetector._constraints, "nu": [SHARE]}
+    nu: Share = 0.1
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         return solve_hinge(kernel, self.nu)
@@ -65,12 +62,7 @@ class LeastSquares(KernelDetector):
     It is a ridge regression of the constant 1 on kernels at up to 500 training rows. `ridge` is its penalty.
     """
 
-    ridge: float = 1.0
-
-    _constraints: ClassVar[Constraints] = {
-        **KernelDetector._constraints,
-        "ridge": [POSITIVE],
-    }
+    ridge: Positive = 1.0
 
     def _solve(self, kernel: np.ndarray) -> tuple[np.ndarray, float]:
         centres = self._sample(kernel, 500)

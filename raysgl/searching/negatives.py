@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from raysgl.compute.progress import Progress
-from raysgl.data.dataset import Dataset, allocate
+from raysgl.data.dataset import Dataset, stacked
 from raysgl.errors import RaysglError
 from raysgl.features import backbones
 from raysgl.features.embedding import embed_dataset
@@ -37,11 +37,7 @@ def with_negatives(session: Session, dataset: Dataset, listed: Dataset | None) -
         raise RaysglError(
             f"--negatives has {negatives.width} features a row, and DATA has {dataset.width}. Embed both alike."
         )
-    joined, start = allocate(len(dataset.table) + len(negatives.table), dataset.width), 0
-    for part in (dataset, negatives):
-        for chunk in part.chunks():
-            joined[start : start + len(chunk)] = chunk
-            start += len(chunk)
+    joined = stacked([dataset, negatives], "features")
     marked = negatives.table.assign(category=NEGATIVES + negatives.table["category"])
     table = pd.concat([dataset.table, marked], ignore_index=True)
     return replace(dataset, table=table, features=joined, signatures=None, skipped=dataset.skipped + negatives.skipped)

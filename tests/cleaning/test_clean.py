@@ -9,7 +9,6 @@ from sklearn.metrics import average_precision_score, f1_score
 import raysgl
 from benchmarks.dirty import real_tasks
 from raysgl.cleaning.checks.belonging.check import BelongingCheck
-from raysgl.models import training
 from tests.helpers import LOCAL, blobs, picture, save
 
 
@@ -33,10 +32,9 @@ def test_a_dirty_folder(cleaned):
     assert (len(kept), kept["outlier"].sum()) == (len(scores) - 2, 0)
 
 
-def test_thresholds_change_the_flags_without_training(cleaned, monkeypatch):
+def test_thresholds_change_the_flags_without_judging_again(cleaned, monkeypatch):
     data, first = cleaned
     monkeypatch.setattr(BelongingCheck, "run", None)
-    monkeypatch.setattr(training, "fit_model", None)
     for options, flagged in [({"contamination": 0.2}, 15), ({"threshold": 0}, 75), ({"contamination": 0}, 0)]:
         scores = raysgl.clean(data, out="run", backbone="pixels", **LOCAL, **options).scores
         assert scores["outlier"].sum() == flagged

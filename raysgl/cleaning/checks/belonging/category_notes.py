@@ -8,7 +8,7 @@ from raysgl.cleaning.checks.belonging.judge import Verdicts
 from raysgl.cleaning.checks.belonging.rows import Rows
 from raysgl.cleaning.checks.findings import Note
 
-MOSTLY_WRONG = 0.25  # flagged; junk in such numbers vouches for itself, so about twice as much may be there
+MOSTLY_WRONG = 0.25  # flagged; so much junk passes for normal, and about twice as much may be there
 MOST_NOTES = 10  # of a kind
 
 
@@ -50,9 +50,7 @@ def _alike(one: str, other: str) -> Note:
 
 
 def _mostly_wrong(name: str, share: float) -> Note:
-    message = (
-        f"{share:.0%} of {name!r} seems wrong, and with so much, more may be. Review all of it, or collect it again."
-    )
+    message = f"{share:.0%} of {name!r} seems wrong, and more may be hidden. Review all of it, or collect it again."
     return Note("mostly-wrong", message, [name])
 
 
