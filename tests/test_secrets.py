@@ -83,7 +83,8 @@ def test_rows_that_differ_only_in_a_hidden_part(capsys):
         pd.DataFrame(rows, columns=["url", "label", "page"]).to_csv("list.csv", index=False)
         options = {"backbone": "pixels", "workers": 0, "tracking_uri": "sqlite:///store/mlflow.db"}
         result = raysgl.clean("list.csv", out="run", cache_dir="cache", **options)
-        assert Review("run").location_of(70) == rows[70][0]
+        review = Review("run")
+        assert review.location_of(review.catalogue.items.index[70]) == rows[70][0]
         exported = raysgl.export("run", to="cleaned", refile=True).metadata
     assert result.scores["path"].nunique() == len(files)
     assert {Path("cleaned", name).read_bytes() for name in exported["file_name"]} == set(files.values()) - {
@@ -102,7 +103,8 @@ def test_data_itself_has_a_secret(name, capsys):
         assert raysgl.clean(data, out="run", backbone="pixels", **LOCAL).summary["data"]["name"] in (name, "photos")
         with pytest.raises(raysgl.RaysglError, match="--data"):
             raysgl.export("run", to="cleaned")
-        assert Review("run").stored_thumbnail(0).startswith(b"\xff\xd8")
+        review = Review("run")
+        assert review.stored_thumbnail(review.catalogue.items.index[0]).startswith(b"\xff\xd8")
         assert raysgl.export("run", to="cleaned", data=data).summary["images"] == 73
     assert pd.read_csv("run/kept.csv")["path"].nunique() == 73
     assert b"hunter2" not in written("run", "cleaned") + "".join(capsys.readouterr()).encode()

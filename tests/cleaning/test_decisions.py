@@ -106,7 +106,8 @@ def test_typed_paths_are_matched_and_notes_stay(cleaned):
     rows += ["cat/cat4.png,,ask Kim", "backup/cat/cat5.png,reject,elsewhere"]
     Path("run/decisions.csv").write_text("\n".join(["path,decision,Note", *rows]))
     assert rejected(clean()) == {"cat/cat1.png", "cat/cat2.png", "cat/cat3.png"}
-    Review("run").change([Change(1, Choice.KEEP)])
+    review = Review("run")
+    review.change([Change(review.catalogue.items.index[1], Choice.KEEP)])
     clean()
     notes = pd.read_csv("run/decisions.csv").set_index("path")["Note"].dropna().to_dict()
     assert notes == {"cat/cat1.png": "dull, dark", "cat/cat4.png": "ask Kim", "backup/cat/cat5.png": "elsewhere"}

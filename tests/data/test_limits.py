@@ -16,14 +16,15 @@ SCRIPT = """
 import resource, sys, psutil
 from raysgl import RaysglError
 from raysgl.config import read_config
-from raysgl.data import images
-from raysgl.data.vectors import read_feature_file
+from raysgl.data.pixels import images
+from raysgl.searching.options import SearchOptions
+from raysgl.data.formats.vectors import read_feature_file
 cap = psutil.Process().memory_info().vms + 150 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 readers = {
     "png": lambda path: images.decode(images.read_file(path), 224),
     "npz": read_feature_file,
-    "yaml": lambda path: read_config(path, "search"),
+    "yaml": lambda path: read_config(path, SearchOptions),
 }
 for name in sys.argv[1:]:
     try:

@@ -169,7 +169,7 @@ def test_a_feature_file_without_categories_is_one():
         ({"features": np.eye(2), "labels": [0, 1]}, "`labels` but no `category`"),
         ({"x": np.eye(2)}, "no `features`"),
         ({"features": np.ones(2)}, "a row per image"),
-        ({"features": np.eye(2), "raysgl": '{"format": 2}'}, "format 2"),
+        ({"features": np.eye(2), "raysgl": '{"format": 3}'}, "format 3"),
     ],
 )
 def test_a_bad_feature_file_names_the_cause(arrays, message):

@@ -65,11 +65,8 @@ def test_ctrl_c_and_a_second_driver(photos, undisturbed, server):
     driver.process.send_signal(signal.SIGINT)
     assert driver.process.wait(20) == 130
     wait_for(lambda: not alive(family), 5)
-    assert all(
-        line.startswith(("Read", "Starting Ray", "Embedding", "Search", "Error: Interrupted"))
-        for line in driver.log.read_text().split("\n")
-        if line
-    )
+    usual = ("Read", "Starting Ray", "Embedding", "Search", "Error: Interrupted")
+    assert [line for line in driver.log.read_text().split("\n") if line and not line.startswith(usual)] == []
     assert [run.info.status for run in runs_of(server.uri)] == ["KILLED"]
     Driver(photos, "--workers", 0, "--tracking-uri", server.uri).finish()
     assert_same("run", undisturbed)
