@@ -16,7 +16,7 @@ import raysgl
 from benchmarks.common import IN_PROCESS, clusters, data_folder, feature_files, show
 from raysgl.detectors import base
 from raysgl.detectors.registry import create
-from raysgl.searching.categories.shapes import SHAPES, noisy_shape
+from raysgl.searching.report.shapes import SHAPES, noisy_shape
 
 SEEDS = range(int(os.environ.get("SEEDS", "3")))
 FIGURES = ["auc", "f1", "f1_at_threshold", "weight_sparsity", "ensemble_weight"]

@@ -14,7 +14,7 @@ from raysgl.detectors.training.plan import SMOOTHING, Job, Training, draw_start,
 
 def train_plainly(job: Job, training: Training, device: str = "cpu") -> Network:
     start, order = draw_start(replace(training, hidden=job.hidden or training.hidden), job.seed, *job.rows.shape)
-    negative_batches = make_plan(job, start, order).negative_batches
+    negative_batches = make_plan(job, training, start, order).negative_batches
     rows = torch.tensor(job.rows, device=device)
     targets = rows if job.targets is None else torch.tensor(job.targets, device=device)
     relative = np.ones(len(rows)) if job.weights is None else job.weights * len(rows)
@@ -51,3 +51,24 @@ def train_plainly(job: Job, training: Training, device: str = "cpu") -> Network:
                     parameter.copy_(parameter.sign() * torch.relu(parameter.abs() - job.lam * (1 - job.mu) * eta))
     w1, b1, w2, b2 = (parameter.detach().cpu().numpy() for parameter in parameters)
     return Network(w1.T, b1, w2, b2, training.relu_output)
+
+
+def train_prototypes_plainly(job: Job, training: Training) -> np.ndarray:
+    """The same for a network in which only the nearest unit fires."""
+    hidden = job.hidden or training.hidden
+    _, order = draw_start(replace(training, hidden=hidden), job.seed, *job.rows.shape)
+    rows = torch.tensor(job.rows)
+    weights = torch.tensor(np.ones(len(rows)) if job.weights is None else job.weights * len(rows), dtype=torch.float32)
+    prototypes = rows[order.ravel()[:hidden]].clone().requires_grad_()
+    cache = torch.full_like(prototypes, (2 / hidden) ** 2)
+    for step in order:
+        batch = torch.tensor(step[step >= 0])
+        errors = ((rows[batch][:, None] - prototypes) ** 2).sum(dim=2).min(dim=1).values
+        (gradient,) = torch.autograd.grad((weights[batch] * errors).mean(), [prototypes])
+        with torch.no_grad():
+            cache += gradient**2
+            eta = training.rate(rows.shape[1]) / torch.sqrt(cache + SMOOTHING)
+            prototypes -= eta * gradient
+            prototypes *= torch.relu(1 - job.lam * job.mu * eta / prototypes.norm(dim=1, keepdim=True).clamp_min(1e-15))
+            prototypes.copy_(prototypes.sign() * torch.relu(prototypes.abs() - job.lam * (1 - job.mu) * eta))
+    return prototypes.detach().numpy()

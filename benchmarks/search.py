@@ -29,6 +29,7 @@ def tune_search(data: str, out: str) -> None:
     import ray
     from ray import tune
     from ray.tune.search.optuna import OptunaSearch
+    from raysgl.searching.categories.space import LAMBDAS
 
     from benchmarks.plain_loop import train_plainly
     from raysgl.data.formats.vectors import read_feature_file
@@ -36,9 +37,8 @@ def tune_search(data: str, out: str) -> None:
     from raysgl.detectors.training.plan import Job, Training
     from raysgl.numerics import squared_norms
     from raysgl.searching.categories.protocol import Protocol
-    from raysgl.searching.evolution.space import LAMBDAS
+    from raysgl.searching.categories.tuning import validation_sets_of
     from raysgl.searching.options import EvolutionOptions
-    from raysgl.searching.search import validation_sets_of
 
     def trial(config: dict[str, float], validation_sets: list[Any]) -> dict[str, float]:
         networks = [

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from raysgl.detectors.baselines import KNN, LOF, IForest, Mahalanobis
     from raysgl.detectors.exposure import ADAEOE
     from raysgl.detectors.plus import ADAEPlus
+    from raysgl.detectors.prototypes import PatchADAE
     from raysgl.detectors.ramp import ROCSVM, RampOCSVM
     from raysgl.detectors.svm import OCSVM, EtaOCSVM, LeastSquares, WeightedOCSVM
     from raysgl.errors import RaysglError
@@ -42,6 +43,7 @@ __all__ = [
     "IForest",
     "LeastSquares",
     "Mahalanobis",
+    "PatchADAE",
     "RampOCSVM",
     "RaysglError",
     "SGLAutoencoder",

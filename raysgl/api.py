@@ -11,10 +11,19 @@ from dataclasses import dataclass
 from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
-from raysgl.cleaning.options import CleanOptions, ModelOptions, ScoreOptions
+from raysgl.cleaning.options import CleanOptions
 from raysgl.config import read_config
 from raysgl.errors import RaysglError
-from raysgl.options import NO_FLAG, EmbedOptions, InspectOptions, Options, RunOptions, field_name
+from raysgl.options import (
+    NO_FLAG,
+    EmbedOptions,
+    InspectOptions,
+    ModelOptions,
+    Options,
+    RunOptions,
+    ScoreOptions,
+    field_name,
+)
 from raysgl.runs.tracking.process import head_start
 from raysgl.searching.options import EvaluateOptions, SearchOptions
 from raysgl.urls import shown_url
@@ -22,10 +31,11 @@ from raysgl.urls import shown_url
 if TYPE_CHECKING:
     import pandas as pd
 
-    from raysgl.cleaning.results import ExportResult, ScoreResult
+    from raysgl.cleaning.results import ExportResult
     from raysgl.data.inspect import InspectResult
+    from raysgl.models.products import ProductModels
     from raysgl.models.saved import Models
-    from raysgl.results import Result
+    from raysgl.results import Result, ScoreResult
     from raysgl.searching.results import SearchResult
 
 Location = str | os.PathLike[str]
@@ -134,10 +144,10 @@ def score(
 
     >>> raysgl.score("runs/photos", "new_photos").outliers
     """
-    from raysgl.cleaning import score as scoring
+    from raysgl.scoring import score as score_with
 
     request = _request(ScoreOptions, data, category, out, options)
-    return scoring.score(os.path.expanduser(run), request.source, request.out, request.options)
+    return score_with(os.path.expanduser(run), request.source, request.out, request.options)
 
 
 @_command(EmbedOptions)
@@ -230,7 +240,7 @@ def export_model(run: Location, *, out: Location, method: str | None = None, thr
 
 
 @_command()
-def load(run: Location, *, method: str | None = None) -> "Models":
+def load(run: Location, *, method: str | None = None) -> "Models | ProductModels":
     """A run's models, by category. Those of a `clean` are fitted when first needed. Neither Ray nor MLflow is imported.
 
     run: the folder of a finished `clean`, `search` or `evaluate`.

@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
-from raysgl.cleaning.options import CleanOptions, ScoreOptions
+from raysgl.cleaning.options import CleanOptions
 from raysgl.errors import RaysglError, describe, unknown
-from raysgl.options import Options, field_name
+from raysgl.options import Options, ScoreOptions, field_name
 from raysgl.searching.options import EvaluateOptions, SearchOptions
 
 EVERY_COMMAND: tuple[type[Options], ...] = (SearchOptions, EvaluateOptions, CleanOptions, ScoreOptions)

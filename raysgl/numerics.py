@@ -43,8 +43,8 @@ def nearest_distances(rows: np.ndarray, references: np.ndarray, k: int) -> np.nd
     """Each row's squared distances to its k nearest references, in no order."""
     k = min(k, len(references))
     without_own_norm = squared_norms(references) - 2 * (rows @ references.T)
-    nearest = np.partition(without_own_norm, k - 1, axis=1)[:, :k]
-    return np.maximum(nearest + squared_norms(rows)[:, None], 0)
+    smallest = np.partition(without_own_norm, k - 1, axis=1)[:, :k]
+    return np.maximum(smallest + squared_norms(rows)[:, None], 0)
 
 
 def gaussian_kernel(a: np.ndarray, b: np.ndarray, width: float) -> np.ndarray:
@@ -52,3 +52,14 @@ def gaussian_kernel(a: np.ndarray, b: np.ndarray, width: float) -> np.ndarray:
     exponent = squared_distances(a, b)
     exponent /= -width
     return np.exp(exponent, out=exponent)
+
+
+def nearest(rows: np.ndarray, references: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the number of its nearest reference, and the squared distance to that."""
+    half_norms, numbers, distances = squared_norms(references) / 2, [], []
+    for block in blocks(rows, 512):
+        closeness = block @ references.T
+        closeness -= half_norms
+        numbers.append(closeness.argmax(axis=1))
+        distances.append(squared_norms(block - references[numbers[-1]]))
+    return np.concatenate(numbers), np.concatenate(distances)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -24,6 +25,11 @@ def option(default: Any, metavar: str, help: str, **limits: Any) -> Any:
 def fixed(default: Any, metavar: str, help: str, **limits: Any) -> Any:
     """An option that a run's stored work depends on, so that it may not change when the run resumes."""
     return option(default, metavar, help, frozen=True, **limits)
+
+
+def false_alarms_option() -> Any:
+    help = "The share of good pictures that may be flagged. For defects, the default is 0.02."
+    return option(None, "X", help, ge=0.0001, le=0.5)
 
 
 def listed(value: Any) -> list[Any]:
@@ -51,6 +57,11 @@ def _expanded(value: Any) -> Any:
 ANY_CASE = BeforeValidator(plain_name)
 Location = Annotated[str, BeforeValidator(_expanded)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+
+
+class TaskName(StrEnum):
+    CATEGORIES = "categories"
+    DEFECTS = "defects"
 
 
 class Options(BaseModel):
@@ -159,6 +170,10 @@ class ReadingOptions(CacheOptions):
     category_column: str | None = option(None, "NAME", "Its column of categories. Default: found.")
     images: Location | None = option(None, "DIR", "Where a table's images are. Default: beside it.")
 
+    def for_another_data(self) -> Self:
+        """Without the options that describe DATA itself."""
+        return self.model_copy(update=dict.fromkeys(("category_depth", "path_column", "category_column", "images")))
+
 
 class BackboneOptions(CacheOptions):
     backbone: Location | None = option(
@@ -211,7 +226,20 @@ class OutputOptions(Options):
     verbose: bool = option(False, SWITCH, "Also show the workers' output, and tracebacks.")
 
 
-class InspectOptions(ReadingOptions):
+class ThresholdOptions(Options):
+    threshold: float = option(DEFAULT_THRESHOLD, "P", "Flag images from this probability on.", ge=0, le=1)
+
+
+class TaskOptions(Options):
+    task: Annotated[TaskName, ANY_CASE] | None = fixed(
+        None,
+        "NAME",
+        "defects finds what is wrong anywhere in a product's picture. categories finds pictures of something else. "
+        "Default: defects for MVTec's layout, and else categories.",
+    )
+
+
+class InspectOptions(TaskOptions, ReadingOptions):
     command = "inspect"
 
 
@@ -225,3 +253,22 @@ class RunOptions(ReadingOptions, BackboneOptions, LearningOptions, MachineOption
     heading = "Most used"
 
     overwrite: bool = option(False, SWITCH, "Start RUN again. Only raysgl's own files are replaced.")
+
+
+class ModelOptions(ThresholdOptions):
+    command = "export-model"
+    exclusive = (("threshold", "false_alarms"),)
+
+    false_alarms: float | None = false_alarms_option()
+    method: Annotated[str, ANY_CASE] | None = option(
+        None, "NAME", "Any saved method. Default: the one that the run chose."
+    )
+
+
+class ScoreOptions(ModelOptions, ReadingOptions, MachineOptions, OutputOptions):
+    command = "score"
+
+    backbone: Location | None = option(None, "NAME", "Where the run's backbone is now. Default: where it was.")
+    maps: Location | None = option(
+        None, "DIR", "For defects: write a heat map for each picture, in which 128 is the threshold."
+    )

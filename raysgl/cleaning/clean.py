@@ -19,7 +19,6 @@ from raysgl.cleaning.decisions.log import read_decisions
 from raysgl.cleaning.decisions.matching import Decided
 from raysgl.cleaning.decisions.policy import Policy
 from raysgl.cleaning.options import CleanOptions
-from raysgl.cleaning.results import ScoreResult
 from raysgl.cleaning.review.catalogue import Catalogue
 from raysgl.cleaning.review.offline import offline_page
 from raysgl.compute.progress import Progress
@@ -30,6 +29,7 @@ from raysgl.data.sources import Source
 from raysgl.data.storage.files import absolute
 from raysgl.errors import RaysglError
 from raysgl.features.choosing import choose_backbone, quickest
+from raysgl.results import ScoreResult
 from raysgl.runs.files import QUARANTINE, SKIPPED, SUMMARY
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.inputs import list_data

@@ -17,7 +17,9 @@ from raysgl.detectors.base import MIN_ROWS
 from raysgl.detectors.registry import create
 from raysgl.errors import RaysglError
 from raysgl.models import store
+from raysgl.models.products import ProductModels
 from raysgl.models.saved import Models
+from raysgl.options import TaskName
 from raysgl.runs.files import INDEX, SUMMARY
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.marker import models_basis
@@ -32,7 +34,7 @@ NEGATIVE_CATEGORIES = 50
 TrainingSets = Mapping[str, np.ndarray]  # by category, rows of the run's features in random order
 
 
-def open_models(location: str, method: str | None, pool: Pool, progress: Progress) -> Models:
+def open_models(location: str, method: str | None, pool: Pool, progress: Progress) -> Models | ProductModels:
     """Those of any run. A cleaning's are first brought up to date, and stored if RUN can be written just now."""
     run = RunFolder(location)
     summary = run.summary() if run.exists(SUMMARY) else None
@@ -42,7 +44,8 @@ def open_models(location: str, method: str | None, pool: Pool, progress: Progres
             with run.in_memory():
                 _fit(CleanedRun(run, summary, progress), earlier, pool)
             _store(run)
-    return Models(run, method)
+    index = store.read_index(run)
+    return (ProductModels if index.task == TaskName.DEFECTS else Models)(run, index, method)
 
 
 def fit_model(block: tuple[np.ndarray, np.ndarray], settings: Mapping[str, object]) -> store.Packed:

@@ -1,4 +1,4 @@
-"""The options of `clean` and `score`."""
+"""The options of `clean`."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -6,17 +6,12 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from raysgl.options import (
-    ANY_CASE,
-    DEFAULT_THRESHOLD,
     SWITCH,
     CacheOptions,
     LearningOptions,
     Location,
-    MachineOptions,
-    Options,
-    OutputOptions,
-    ReadingOptions,
     RunOptions,
+    ThresholdOptions,
     option,
 )
 
@@ -39,10 +34,6 @@ class CheckOptions(CacheOptions, LearningOptions):
     )
 
 
-class ThresholdOptions(Options):
-    threshold: float = option(DEFAULT_THRESHOLD, "P", "Flag images from this probability on.", ge=0, le=1)
-
-
 class CleanOptions(ThresholdOptions, CheckOptions, RunOptions):
     command = "clean"
     heading = "Finding"
@@ -60,17 +51,3 @@ class CleanOptions(ThresholdOptions, CheckOptions, RunOptions):
     @classmethod
     def implied_by(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         return {"names": True} if "prompt" in given else {}
-
-
-class ModelOptions(ThresholdOptions):
-    command = "export-model"
-
-    method: Annotated[str, ANY_CASE] | None = option(
-        None, "NAME", "Any saved method. Default: the one that the run chose."
-    )
-
-
-class ScoreOptions(ModelOptions, ReadingOptions, MachineOptions, OutputOptions):
-    command = "score"
-
-    backbone: Location | None = option(None, "NAME", "Where the run's backbone is now. Default: where it was.")

@@ -9,12 +9,9 @@ from raysgl.cleaning.checks.findings import Kind
 from raysgl.cleaning.checks.registry import all_kinds
 from raysgl.cleaning.decisions.decide import Action, Outcome
 from raysgl.models.reasons import FITS_NONE
+from raysgl.results import SCORE_COLUMNS
 from raysgl.runs.folder import RunFolder
 
-SCORE_COLUMNS = [
-    *("path", "category", "score", "probability", "outlier", "suggested_category", "duplicate_of", "reason"),
-    *("split", "content", "findings", "action"),
-]
 FINDING_COLUMNS = ["path", "category", "split", "kind", "score", "related", "detail"]
 
 

@@ -1,83 +1,46 @@
-"""`score`: judge new images with a run's models."""
+"""`score`, for a cleaning or a search of categories: the checks of `clean`, with saved models in place of learning."""
 
 from dataclasses import replace
-
-import pandas as pd
 
 from raysgl.cleaning import outputs
 from raysgl.cleaning.checks.base import Inspection
 from raysgl.cleaning.checks.evidence import gather
-from raysgl.cleaning.checks.unreadable import UNREADABLE
-from raysgl.cleaning.decisions.decide import Action, Outcome, decide
+from raysgl.cleaning.decisions.decide import Outcome, decide
 from raysgl.cleaning.decisions.log import read_log
 from raysgl.cleaning.decisions.matching import match
 from raysgl.cleaning.decisions.policy import Policy
-from raysgl.cleaning.fitting import open_models
-from raysgl.cleaning.options import CheckOptions, ScoreOptions
-from raysgl.cleaning.results import ScoreResult
-from raysgl.compute.pool import open_pool
+from raysgl.cleaning.options import CheckOptions
 from raysgl.compute.progress import Progress
+from raysgl.compute.work import Pool
 from raysgl.data.backbone import Backbone
 from raysgl.data.dataset import Dataset
-from raysgl.data.sources import Source
-from raysgl.data.storage import csv_files, files
 from raysgl.errors import RaysglError
 from raysgl.features import backbones
 from raysgl.features.embedding import embed_dataset
 from raysgl.models.saved import Models
+from raysgl.options import ScoreOptions
+from raysgl.results import ScoreResult
 from raysgl.runs.folder import RunFolder
-from raysgl.runs.inputs import list_data
-from raysgl.runs.outputs import check_apart_from_data, check_output_file, report_skipped, write_skipped_beside
-from raysgl.urls import shown_url
+from raysgl.runs.outputs import (
+    write_scores,
+)
 
 
-def score(run: str, source: Source, out: str | None, options: ScoreOptions) -> ScoreResult:
-    progress = Progress(quiet=options.quiet, verbose=options.verbose)
-    if out is not None:
-        check_output_file(out)
-    with open_pool(options, progress, impatient=True) as pool:
-        models = open_models(run, options.method, pool, progress)
-        dataset = list_data(source, options, progress, need_categories=False).only(options.categories)
-        if out is not None:
-            check_apart_from_data(out, dataset)
-        dataset = embed_dataset(dataset, _matching_backbone(models, dataset, options), options.cache, pool, progress)
-        inspection = Inspection(dataset, pool, CheckOptions(), progress, models=models, threshold=options.threshold)
-        evidence = gather(inspection, sorted({*models, *dataset.category_names()}))
+def score(
+    run: str, models: Models, dataset: Dataset, out: str | None, options: ScoreOptions, pool: Pool, progress: Progress
+) -> ScoreResult:
+    if options.maps:
+        raise RaysglError("--maps needs a run of --task defects. These models see a picture as a whole.")
+    dataset = embed_dataset(dataset, _matching_backbone(models, dataset, options), options.cache, pool, progress)
+    inspection = Inspection(dataset, pool, CheckOptions(), progress, models=models, threshold=options.threshold)
+    evidence = gather(inspection, sorted({*models, *dataset.category_names()}))
     evidence.items["frames"] = 1  # nothing is removed here, so the verdict on a first frame stands
     decided = match(read_log(RunFolder(run)), evidence.items, evidence.categories)
     outcome = _filed(decide(evidence, decided.by_item, Policy(options.threshold)), dataset)
-    scores = _with_broken(outputs.scores_table(outcome), dataset)
-
-    if out is not None:
-        with files.writing(out) as file:
-            csv_files.write_table(scores, file)
-    skipped = write_skipped_beside(out, dataset, progress) if out else report_skipped(dataset, None, progress)
-    summary = {
-        "command": "score",
-        "method": models.method,
-        "images": len(scores),
-        "flagged": int(scores["outlier"].sum()),
-        "skipped": len(skipped),
-        "findings": outputs.count_by_kind(outcome),
-    }
-    return ScoreResult(
-        out=out and shown_url(out),
-        summary=summary,
-        skipped=skipped,
-        scores=scores,
-        categories=outputs.category_table(outcome, {}),
-        findings=outputs.findings_table(outcome),
-    )
-
-
-def _with_broken(scores: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
-    """A file that could not be judged is flagged, so that a filter on `outlier` does not let it through."""
-    if not dataset.broken:
-        return scores
-    broken = pd.DataFrame(dataset.broken)
-    rows = broken.assign(outlier=1, suggested_category="", duplicate_of="", reason="unreadable: " + broken["problem"])
-    rows = rows.assign(findings=UNREADABLE.name, action=Action.REMOVE.value)
-    return pd.concat([scores, rows], ignore_index=True)[scores.columns]
+    tables = outputs.scores_table(outcome), outputs.category_table(outcome, {}), outputs.findings_table(outcome)
+    result = write_scores(*tables, dataset, models.method, out, progress)
+    result.summary["findings"] = outputs.count_by_kind(outcome)
+    return result
 
 
 def _filed(outcome: Outcome, dataset: Dataset) -> Outcome:

@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 import raysgl as library
-from raysgl.cleaning.options import CleanOptions, ScoreOptions
+from raysgl.cleaning.options import CleanOptions
 from raysgl.cli.grouping import GroupedCommand, GroupedOption, OrderedGroup
 from raysgl.cli.moves import print_moves, print_returns
 from raysgl.config import read_config
 from raysgl.errors import RaysglError
-from raysgl.options import NO_FLAG, SWITCH, EmbedOptions, InspectOptions, Options, flag
+from raysgl.options import NO_FLAG, SWITCH, EmbedOptions, InspectOptions, Options, ScoreOptions, flag
 from raysgl.searching.options import EvaluateOptions, SearchOptions
 
 Command = Callable[..., None]

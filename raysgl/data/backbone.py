@@ -8,6 +8,8 @@ from typing import Any
 
 from raysgl.data.pixels.decoding import VERSION, Decoding
 
+PATCH = 14  # pixels along the side of a patch
+
 
 @dataclass(frozen=True)
 class Backbone:
@@ -30,8 +32,8 @@ class Backbone:
     blue_first: bool = False
     decoder: int = VERSION
     levels: Mapping[str, Sequence[float]] | None = None
-    # Its output
-    layers: Sequence[int] = ()  # the blocks, from 1, whose patch tokens are averaged; by default the last one's output
+    # Its output: one vector for the picture, unless `layers` says otherwise
+    layers: Sequence[int] = ()  # those that give a token for each patch; `side` is then the root of the picture's area
     pooling: str = ""  # "mean" of the tokens, or an "unmasked" class token; by default the model's own
     # How it runs
     engine: str = ""  # QUICK, or the model in torch

@@ -62,7 +62,7 @@ class Dataset:
 
     Its columns are `path`, `category` ("" if none) and `split` ("" if none). Image files add `size` and
     `stamp`, and embedding adds `content` (the file's SHA-256), `pixels` and `frames`. With `Reading.keep_cells`,
-    `cells` has each row's values in DATA's further columns, by heading.
+    `cells` has each row's values in DATA's further columns, by heading. Products have `defect`: its kind, or "".
     """
 
     table: pd.DataFrame
@@ -86,6 +86,11 @@ class Dataset:
     def width(self) -> int:
         assert self.features is not None
         return self.features.shape[1]
+
+    @property
+    def has_defects(self) -> bool:
+        """Whether it was read as products, whose pictures are good or defective."""
+        return "defect" in self.table
 
     @property
     def decoding(self) -> Decoding:
@@ -182,8 +187,7 @@ class Dataset:
         urls = {path: location for path, location in self.locations.items() if is_url(location)}
         columns = [self.table["path"].map(lambda path: urls.get(path, path)) if urls else self.table["path"]]
         columns += [self.table["category"], self.table["split"]]
-        if last_column in self.table:
-            columns.append(self.table[last_column])
+        columns += [self.table[name] for name in ("defect", last_column) if name in self.table]
         total = hashlib.sha256()
         for column in columns:
             for start in range(0, len(column), 100_000):

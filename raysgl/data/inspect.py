@@ -9,7 +9,7 @@ from raysgl.data.reading import Reading
 from raysgl.data.sidecars import paths_of
 from raysgl.data.sources import Source, open_data
 from raysgl.errors import some_of
-from raysgl.options import ReadingOptions
+from raysgl.options import ReadingOptions, TaskName
 from raysgl.results import Result
 
 
@@ -26,6 +26,8 @@ class InspectResult(Result):
     def _overview(self) -> pd.DataFrame:
         counts = pd.crosstab(self.images["category"], self.images["split"].replace("", "images"))
         counts = counts[[split for split in ("train", "val", "test", "images") if split in counts]]
+        if "defect" in self.images:
+            counts["defective"] = (self.images["defect"] != "").groupby(self.images["category"]).sum()
         examples = self.images.groupby("category")["path"].first()
         return counts.rename_axis(columns=None).assign(example=examples).reset_index()
 
@@ -48,7 +50,8 @@ def inspect(source: Source, options: ReadingOptions) -> InspectResult:
     sidecars = pd.DataFrame(rows, columns=["path", "image", "is_mask"])
     summary = {
         "command": "inspect",
-        "reading": describe_reading(dataset),
+        "reading": describe_reading(dataset, names_task=True),
+        "task": task_of(dataset).value,
         "doubts": account.doubts,
         "images": len(table),
         "categories": table["category"].value_counts().sort_index().to_dict(),
@@ -60,23 +63,30 @@ def inspect(source: Source, options: ReadingOptions) -> InspectResult:
         "excluded": account.excluded,
         "skipped": len(skipped),
     }
-    images = table[["path", "category", "split"]].reset_index(drop=True)
+    images = table[table.columns.intersection(["path", "category", "split", "defect"])].reset_index(drop=True)
     return InspectResult(out=None, summary=summary, skipped=skipped, images=images, sidecars=sidecars)
 
 
-def describe_reading(dataset: Dataset) -> str:
+def task_of(dataset: Dataset) -> TaskName:
+    return TaskName.DEFECTS if dataset.has_defects else TaskName.CATEGORIES
+
+
+def describe_reading(dataset: Dataset, *, names_task: bool) -> str:
     table, account = dataset.table, dataset.account
     categories = len(dataset.category_names())
     splits = table["split"][table["split"] != ""].value_counts()
     line = f"Read {dataset.name} as {account.form}: {len(table)} images in {categories} "
-    line += "category" if categories == 1 else "categories"
+    one, several = ("product", "products") if dataset.has_defects else ("category", "categories")
+    line += one if categories == 1 else several
     if len(splits):
         line += f" ({', '.join(f'{count} {split}' for split, count in splits.items())})"
     others = {
+        "defective": int((table["defect"] != "").sum()) if dataset.has_defects else 0,
         "sidecars and masks": len(paths_of(dataset.sidecars)),
         "further columns": len(account.columns),
         "excluded": account.excluded,
         "hidden": len(account.hidden),
         "skipped": len(dataset.skipped),
     }
-    return line + "".join(f", {count} {what}" for what, count in others.items() if count)
+    line += "".join(f", {count} {what}" for what, count in others.items() if count)
+    return f"{line}. The task is {task_of(dataset)}." if names_task else line

@@ -8,15 +8,18 @@ from typing import Any
 
 from raysgl.data import containers
 from raysgl.data.dataset import Dataset
-from raysgl.data.formats.folders import read_container, read_folder
+from raysgl.data.formats import products
+from raysgl.data.formats.folders import read_container, read_folder, read_picture
 from raysgl.data.formats.manifest import read_manifest
 from raysgl.data.formats.named import DOWNLOADS, read_digits, read_download
 from raysgl.data.formats.objects import Images, read_images
 from raysgl.data.formats.vectors import from_arrays, read_feature_file
+from raysgl.data.pixels.images import is_picture
 from raysgl.data.reading import Reading
 from raysgl.data.storage import web
 from raysgl.data.storage.files import absolute, filesystem, reaching
 from raysgl.errors import RaysglError
+from raysgl.options import TaskName
 from raysgl.urls import without_query
 
 # A location or a name, a Python object with images, or arrays under the keys of a feature file.
@@ -33,12 +36,27 @@ _CHAINED = re.compile(r"(?:zip|tar)://(.*?)::(.+)")  # fsspec's way to name a fo
 
 def open_data(source: Source, reading: Reading) -> Dataset:
     """List DATA's rows. A file or folder of the same name wins over a named dataset."""
+    if reading.task is TaskName.DEFECTS:
+        return _for_defects(source, reading)
     if isinstance(source, Mapping):
         return from_arrays(source, "array").check_not_empty("The array")
     dataset = read_images(source, reading) if isinstance(source, Images) else _read(source, reading)
     if reading.need_categories:
         dataset = dataset.without(dataset.table["category"] == "", "in no category")
     return dataset.check_not_empty(source if isinstance(source, str) else "DATA")
+
+
+def _for_defects(source: Source, reading: Reading) -> Dataset:
+    reading = reading.model_copy(update={"need_categories": False})
+    dataset = None
+    if not isinstance(source, Mapping):
+        dataset = read_images(source, reading) if isinstance(source, Images) else _read(source, reading)
+    if dataset is None or dataset.features is not None:
+        raise RaysglError(
+            "--task defects looks at parts of pictures, and this DATA has only features. Give the pictures."
+        )
+    dataset = dataset.check_not_empty(source if isinstance(source, str) else "DATA")
+    return dataset if dataset.has_defects else products.from_table(dataset)
 
 
 def _read(source: str, reading: Reading) -> Dataset:
@@ -71,6 +89,8 @@ def _reader_of(location: str) -> Reader | None:
         return read_folder
     if not fs.isfile(path):
         return None
+    if by_suffix is None and is_picture(location):
+        return read_picture
     if by_suffix is None:
         raise RaysglError(f"{location} is not a form of DATA. Give a folder, or a file in {', '.join(READERS)}.")
     return by_suffix

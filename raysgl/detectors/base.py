@@ -81,8 +81,10 @@ class Detector(OutlierMixin, BaseEstimator):
     unseen_scores_: np.ndarray = field(init=False)
     offset_: float = field(init=False)
     _negatives: np.ndarray = field(init=False)  # only while it trains
+    _groups: np.ndarray = field(init=False)  # the same
 
     uses_negatives: ClassVar[bool] = False
+    gives_distances: ClassVar[bool] = False  # its strangeness is a distance or an error, and never below zero
 
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
@@ -90,12 +92,19 @@ class Detector(OutlierMixin, BaseEstimator):
             _OWN_CLASSES[cls.__name__] = cls
 
     def fit(
-        self, X: ArrayLike, y: None = None, *, negatives: ArrayLike | None = None, kinds: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: None = None,
+        *,
+        negatives: ArrayLike | None = None,
+        kinds: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn from rows that are mostly normal, and set the threshold. `y` is ignored.
 
         negatives: rows that are known not to belong. Only some detectors learn from them.
         kinds: each negative's category, so that the validation can hide whole categories.
+        groups: each row's picture, where a picture has many rows. Those then stay together in every fold.
         """
         given = None
         if negatives is not None:
@@ -105,6 +114,9 @@ class Detector(OutlierMixin, BaseEstimator):
             )
             check_consistent_length(rows, numbers)
             given = Negatives(rows, numbers)
+        if groups is not None:
+            check_consistent_length(X, groups)
+            self._groups = np.unique(np.asarray(groups), return_inverse=True)[1]
         fit_together([self], [X], [given])
         return self
 
@@ -202,6 +214,17 @@ class Detector(OutlierMixin, BaseEstimator):
         return self._strangeness(self.scaler_(rows))
 
 
+def learn_together(
+    detectors: Sequence[Detector], datasets: Sequence[np.ndarray], negatives: Sequence[np.ndarray], seed: int
+) -> None:
+    """Train detectors of one class without folds. They then score, but have no threshold."""
+    for detector, rows, others in zip(detectors, datasets, negatives, strict=True):
+        detector.seed_, detector.n_features_in_, detector.offset_ = seed, rows.shape[1], 0.0
+        if detector.uses_negatives:
+            detector._negatives = others
+    type(detectors[0])._learn_together(detectors, datasets)
+
+
 @dataclass(frozen=True)
 class _Fold:
     """Rows that are held out, by number, and the estimator that trains without them."""
@@ -271,6 +294,11 @@ def _fit_with_folds(detectors: Sequence[Detector], prepared: Sequence[tuple[np.n
 def _folds(detector: Detector, row_count: int, negatives: Negatives) -> list[_Fold]:
     order = np.random.default_rng(detector.seed_).permutation(row_count)
     parts = np.array_split(order, min(FOLDS, row_count))
+    if (groups := detector.__dict__.pop("_groups", None)) is not None:
+        if not groups.max():
+            raise ValueError("All rows are of one group, so none can be held out. Give at least two.")
+        fold_of = np.random.default_rng(detector.seed_).permutation(groups.max() + 1)[groups] % FOLDS
+        parts = [order[fold_of[order] == fold] for fold in np.unique(fold_of)]
     if detector.novelty:  # only a threshold is needed, not a score for every row
         needed = math.ceil(ENOUGH_HELD_OUT / len(parts[0]))
         parts = [part[: 5 * ENOUGH_HELD_OUT] for part in parts[:needed]]

@@ -22,6 +22,7 @@ class Mahalanobis(Detector):
 
     whitener_: Whitener
     shrinkage_: float
+    gives_distances = True
 
     def _learn(self, rows: np.ndarray) -> None:
         self.shrinkage_ = float(np.clip(ledoit_wolf_shrinkage(rows, assume_centered=True), 1e-3, 1 - 1e-6))
@@ -68,6 +69,8 @@ class _Neighbours(_KeepsRows):
 
 class KNN(_Neighbours):
     """The mean distance to the nearest training rows, 2 by default. On normalised rows they are nearest by cosine."""
+
+    gives_distances = True
 
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
         distances = np.sort(nearest_distances(rows, self.rows_, (self.n_neighbors or 2) + 1), axis=1)

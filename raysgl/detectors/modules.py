@@ -226,3 +226,10 @@ def _usual_depth(samples: np.ndarray) -> np.ndarray:
     """Of a search that fails in a binary tree of this many rows."""
     many = 2 * (np.log(np.maximum(samples - 1, 1)) + np.euler_gamma) - 2 * (samples - 1) / samples
     return np.where(samples > 2, many, samples - 1)
+
+
+class NearestPrototype(Scoring):
+    def strangeness(self, features: torch.Tensor) -> torch.Tensor:
+        rows = self.scaled(features) @ self.projection
+        closeness = rows @ self.prototypes.T - _squared_norms(self.prototypes) / 2
+        return _squared_norms(rows - self.prototypes[closeness.argmax(dim=1)])

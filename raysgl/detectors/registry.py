@@ -10,8 +10,10 @@ from raysgl.detectors.base import Detector
 from raysgl.detectors.baselines import KNN, LOF, IForest, Mahalanobis
 from raysgl.detectors.classifiers import KernelRidge, Logistic
 from raysgl.detectors.combination import EnsembleDetector
+from raysgl.detectors.defects import DefectDetector
 from raysgl.detectors.exposure import ADAEOE
 from raysgl.detectors.plus import ADAEPlus
+from raysgl.detectors.prototypes import PatchADAE
 from raysgl.detectors.ramp import ROCSVM, RampOCSVM
 from raysgl.detectors.svm import OCSVM, EtaOCSVM, LeastSquares, WeightedOCSVM
 from raysgl.errors import unknown
@@ -53,7 +55,8 @@ METHODS = {
     "knn": Method(KNN, "The distance to the two nearest training images", baseline=True),
     "mahalanobis": Method(Mahalanobis, "The Mahalanobis distance, with a shrunk covariance", baseline=True),
 }
-CLASSES = {method.detector.__name__: method.detector for method in METHODS.values()} | {"RampOCSVM": RampOCSVM}
+CLASSES: dict[str, Any] = {method.detector.__name__: method.detector for method in METHODS.values()}
+CLASSES |= {"RampOCSVM": RampOCSVM, "PatchADAE": PatchADAE, "DefectDetector": DefectDetector}
 
 
 def find_method(name: str) -> Method:

@@ -14,17 +14,18 @@ import safetensors.numpy
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from raysgl.detectors.layout import LayoutAutoencoder
 from raysgl.detectors.scaling import Scaler, Standard, Whitener
 from raysgl.detectors.training.ensemble import Ensemble
 from raysgl.errors import RaysglError, check_format, describe
 
 FORMAT = 1
 Estimator = TypeVar("Estimator", bound=BaseEstimator)
-_PARTS = {cls.__name__: cls for cls in (Ensemble, Scaler, Standard, Whitener)}
+_PARTS = {cls.__name__: cls for cls in (Ensemble, LayoutAutoencoder, Scaler, Standard, Whitener)}
 
 
 def to_bytes(detector: BaseEstimator) -> bytes:
-    check_is_fitted(detector, "offset_")
+    check_is_fitted(detector, "held_out_scores_")
     tensors: dict[str, np.ndarray] = {}
     header = {"format": FORMAT, **_encode_detector("", detector, tensors)}
     return safetensors.numpy.save(tensors, metadata={"raysgl": json.dumps(header)})

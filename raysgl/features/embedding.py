@@ -29,13 +29,18 @@ _ROWS_AT_A_TIME = 2**16
 
 
 def embed_dataset(
-    dataset: Dataset, backbone: Backbone | None, cache_dir: Path, pool: Pool, progress: Progress
+    dataset: Dataset,
+    backbone: Backbone | None,
+    cache_dir: Path,
+    pool: Pool,
+    progress: Progress,
+    title: str = "Embedding",
 ) -> Dataset:
     """The dataset with features, and without the files that could not be used. Without a backbone, it has them."""
     if backbone is None:
         return dataset
     with open_cache(cache_dir, backbone.key, progress) as cache:
-        embedding = _Embedding(dataset, backbone, cache, pool, progress)
+        embedding = _Embedding(dataset, backbone, cache, pool, progress, title)
         embedding.embed(np.arange(len(dataset.table)))
         embedding.embed_deep_images()
     return embedding.finished().check_not_empty(dataset.root or dataset.name)
@@ -45,10 +50,10 @@ class _Embedding:
     """Each file's record goes to its own row, so that a skipped file shifts no other."""
 
     def __init__(
-        self, dataset: Dataset, backbone: Backbone, cache: FeatureCache, pool: Pool, progress: Progress
+        self, dataset: Dataset, backbone: Backbone, cache: FeatureCache, pool: Pool, progress: Progress, title: str
     ) -> None:
         self._dataset, self._backbone, self._cache = dataset, backbone, cache
-        self._pool, self._progress = pool, progress
+        self._pool, self._progress, self._title = pool, progress, title
         self._table = dataset.table.reset_index(drop=True)
         count = len(self._table)
         parts = blocks(np.arange(count), _ROWS_AT_A_TIME)
@@ -69,7 +74,7 @@ class _Embedding:
         self._find_by_content(self._unfilled(rows))
         wanted = self._unfilled(rows)
         if cached := len(rows) - len(wanted):
-            self._progress.info(f"Embedding: {cached} images are in the cache")
+            self._progress.info(f"{self._title}: {cached} images are in the cache")
         if len(wanted):
             self._compute(wanted)
 
@@ -121,9 +126,9 @@ class _Embedding:
         for part in parts:  # in a shard, they lie together
             arguments = (backbone, Shared(partial(self._locations, part), once=True))
             tasks.append(Task(part, embed_files, arguments, gpu=is_torch, torch=is_torch, seconds=len(part) * seconds))
-        with self._progress.bar("Embedding", len(rows), "images") as advance:
+        with self._progress.bar(self._title, len(rows), "images") as advance:
             for part, outcome in self._pool.map(tasks):
-                self._take(part, result(outcome, "Embedding"))
+                self._take(part, result(outcome, self._title))
                 advance(len(part))
 
     def _take(self, rows: np.ndarray, batch: Batch) -> None:

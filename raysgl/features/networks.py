@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn import functional
 
-from raysgl.data.backbone import Backbone
+from raysgl.data.backbone import PATCH, Backbone
 from raysgl.errors import RaysglError, describe
 from raysgl.features.backbones import folder_of
 
@@ -78,21 +79,57 @@ class Network(torch.nn.Module):
 
 def load_network(backbone: Backbone) -> Network:
     folder = folder_of(backbone)
+    if backbone.library == "timm":
+        load = _timm_patches if backbone.layers else _timm
+    else:
+        load = _transformer_patches if backbone.layers else _transformers
     try:
         with torch.random.fork_rng(devices=[]):
-            model, forward = _timm(folder) if backbone.library == "timm" else _transformers(folder, backbone)
+            model, forward = load(folder, backbone)
     except Exception as error:
         raise RaysglError(f"Cannot load the backbone {backbone.name}: {describe(error)}") from error
     return Network(model, forward).eval()
 
 
-def _timm(folder: str) -> tuple[Any, Forward]:
+def _timm(folder: str, backbone: Backbone) -> tuple[Any, Forward]:
     import timm
 
     model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
     if isinstance(model, timm.models.VGG):  # the paper's fc6; timm's own features are fc7
         return model, lambda batch: torch.relu(model.pre_logits.fc1(model.forward_features(batch)))
     return model, lambda batch: model(batch)
+
+
+def _timm_patches(folder: str, backbone: Backbone) -> tuple[Any, Forward]:
+    """A convolutional network's stages differ in width, so they are brought to the patches' grid, side by side."""
+    import timm
+
+    model = timm.create_model(f"local-dir:{folder}", pretrained=True, features_only=True, out_indices=backbone.layers)
+
+    def forward(batch: torch.Tensor) -> torch.Tensor:
+        grid = (batch.shape[2] // PATCH, batch.shape[3] // PATCH)
+        stages = [functional.avg_pool2d(stage, 3, 1, 1, count_include_pad=False) for stage in model(batch)]
+        stages = [functional.normalize(functional.interpolate(stage, grid, mode="bilinear")) for stage in stages]
+        return torch.cat(stages, dim=1).flatten(2).transpose(1, 2)[:, None]
+
+    return model, forward
+
+
+def _transformer_patches(folder: str, backbone: Backbone) -> tuple[Any, Forward]:
+    """The blocks after the last one in use are left out."""
+    model, _ = load_pretrained(folder)
+    model.encoder.layer = model.encoder.layer[: max(backbone.layers)]
+
+    def forward(batch: torch.Tensor) -> torch.Tensor:
+        patches = (batch.shape[2] // PATCH) * (batch.shape[3] // PATCH)
+        tokens, kept = model.embeddings(batch), []
+        for number, block in enumerate(model.encoder.layer, 1):
+            tokens = block(tokens)
+            if number in backbone.layers:
+                kept.append(tokens[:, -patches:])
+        return torch.stack(kept, dim=1)
+
+    return model, forward
 
 
 @contextmanager
@@ -139,9 +176,7 @@ def _transformers(folder: str, backbone: Backbone) -> tuple[Any, Forward]:
         if pooling == "unmasked":  # it would also shuffle the patches at random
             patches = (batch.shape[-1] // model.config.patch_size) ** 2
             extra["noise"] = torch.arange(patches, device=batch.device).expand(batch.shape[0], -1)
-        output = model(pixel_values=batch, output_hidden_states=bool(backbone.layers), **extra)
-        if backbone.layers:
-            return torch.stack([output.hidden_states[layer][:, 1:] for layer in backbone.layers]).mean(dim=(0, 2))
+        output = model(pixel_values=batch, **extra)
         if has_pooler and pooling != "mean" and getattr(output, "pooler_output", None) is not None:
             return output.pooler_output
         state = output.last_hidden_state

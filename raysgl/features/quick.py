@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,16 +33,18 @@ def suits(backbone: Backbone) -> bool:
         return False
 
 
-def graph_of(folder: str, side: int) -> Any:
-    from raysgl.features.quick_graph import build_graph
+def graph_of(folder: str, side: int, layers: Sequence[int] = ()) -> Any:
+    """With `layers`, it gives their patch tokens, for a picture of any size."""
+    from raysgl.features.quick_graph import build_graph, build_patch_graph
 
-    return build_graph(load_file(os.path.join(folder, _WEIGHTS)), side)
+    weights = load_file(os.path.join(folder, _WEIGHTS))
+    return build_patch_graph(weights, layers) if layers else build_graph(weights, side)
 
 
 def run_quick(backbone: Backbone, squares: np.ndarray) -> np.ndarray:
     """Features for a batch of uint8 images, channels last. Threads share one session."""
     with _loading:
-        session = _session(folder_of(backbone), backbone.side)
+        session = _session(folder_of(backbone), 0 if backbone.layers else backbone.side, tuple(backbone.layers))
     mean, std = (255 * np.array(values, np.float32)[:, None, None] for values in (backbone.mean, backbone.std))
     pictures = (squares.transpose(0, 3, 1, 2) - mean) / std
     name = session.get_inputs()[0].name
@@ -49,13 +52,15 @@ def run_quick(backbone: Backbone, squares: np.ndarray) -> np.ndarray:
 
 
 @functools.lru_cache(1)
-def _session(folder: str, side: int) -> Any:
+def _session(folder: str, side: int, layers: tuple[int, ...]) -> Any:
     from onnx import helper
 
     from raysgl.features.quick_graph import OPSET
 
     runtime = _runtime()
-    model = helper.make_model(graph_of(folder, side), opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9)
+    model = helper.make_model(
+        graph_of(folder, side, layers), opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9
+    )
     settings = runtime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = 1, 3
     return runtime.InferenceSession(model.SerializeToString(), settings, ["CPUExecutionProvider"])

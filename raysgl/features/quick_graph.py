@@ -5,14 +5,16 @@ The graph takes one picture, so that no picture's features depend on another's. 
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-WIDTH, HEADS, LAYERS, PATCH = 384, 6, 12, 14
+from raysgl.data.backbone import PATCH
+
+WIDTH, HEADS, LAYERS = 384, 6, 12
 LARGEST_WEIGHT = 63  # with 7 bits, AVX2's 16-bit sums cannot overflow, and every CPU gives the same products
 OPSET = 20
 INPUT = "square"
@@ -47,44 +49,62 @@ class _Graph:
 class _Dinov2:
     """Tokens are the rows of a matrix, the class token first."""
 
-    def __init__(self, weights: Mapping[str, np.ndarray], side: int) -> None:
-        self.graph, self._weights, self._grid = _Graph(), weights, side // PATCH
+    def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
+        self.graph, self._weights = _Graph(), weights
 
-    def features(self, square: Value) -> Value:
-        graph, tokens = self.graph, self._embedded(square)
+    def features(self, picture: Value, side: int) -> Value:
+        graph, tokens = self.graph, self._embedded(picture, side)
         for layer in range(LAYERS):
-            name = f"encoder.layer.{layer}"
-            tokens = self._attended(tokens, name, is_last=layer == LAYERS - 1)
-            hidden = graph.Gelu(self._normalised_linear(tokens, f"{name}.norm2", *self._pair(f"{name}.mlp.fc1")))
-            tokens = graph.Add(tokens, self._scaled_linear(hidden, f"{name}.mlp.fc2", f"{name}.layer_scale2"))
+            tokens = self._block(tokens, layer, class_token_only=layer == LAYERS - 1)
         return graph.Reshape(graph.LayerNormalization(tokens, *self._pair("layernorm"), epsilon=1e-6), [WIDTH])
 
-    def _embedded(self, square: Value) -> Value:
+    def patch_tokens(self, picture: Value, layers: Sequence[int]) -> Value:
+        """Of shape (layers, patches, WIDTH). The blocks after the last that is asked for are left out."""
+        graph, tokens, outputs = self.graph, self._embedded(picture), []
+        for layer in range(max(layers)):
+            tokens = self._block(tokens, layer)
+            if layer + 1 in layers:
+                outputs.append(graph.Unsqueeze(graph.Slice(tokens, [1], [2**31], [0]), [0]))
+        return graph.Concat(*outputs, axis=0)
+
+    def _embedded(self, picture: Value, side: int | None = None) -> Value:
+        """Without `side`, the picture may have any shape."""
         graph, positions = self.graph, self._weights["embeddings.position_embeddings"][0]
-        picture = graph.Unsqueeze(square, [0])
-        patches = graph.Conv(picture, *self._pair("embeddings.patch_embeddings.projection"), strides=[PATCH, PATCH])
-        trained_grid = positions[1:].T.reshape(1, WIDTH, math.isqrt(len(positions) - 1), -1)
-        grid = graph.Resize(trained_grid, "", "", [1, WIDTH, self._grid, self._grid], mode="cubic")
+        batch = graph.Unsqueeze(picture, [0])
+        patches = graph.Conv(batch, *self._pair("embeddings.patch_embeddings.projection"), strides=[PATCH, PATCH])
+        trained_side = math.isqrt(len(positions) - 1)
+        grid = positions[1:].T.reshape(1, WIDTH, trained_side, trained_side)
+        if side:  # the runtime does this once
+            grid = graph.Resize(grid, "", "", [1, WIDTH, side // PATCH, side // PATCH], mode="cubic")
+        else:  # resizing an identity gives each axis's matrix, and two products are far quicker than resizing the grid
+            lengths = graph.Split(graph.Shape(patches, start=2), num_outputs=2, outputs=2)
+            shapes = [graph.Concat(length, [trained_side], axis=0) for length in lengths]
+            down, across = (graph.Resize(np.eye(trained_side), "", "", shape, mode="cubic") for shape in shapes)
+            grid = graph.MatMul(down, graph.MatMul(grid, graph.Transpose(across)))
         rows = graph.Transpose(graph.Reshape(graph.Add(patches, grid), [WIDTH, -1]))
         return graph.Concat(self._weights["embeddings.cls_token"][0] + positions[0], rows, axis=0)
+
+    def _block(self, tokens: Value, layer: int, *, class_token_only: bool = False) -> Value:
+        graph, name = self.graph, f"encoder.layer.{layer}"
+        tokens = self._attended(tokens, name, is_last=class_token_only)
+        hidden = graph.Gelu(self._normalised_linear(tokens, f"{name}.norm2", *self._pair(f"{name}.mlp.fc1")))
+        return graph.Add(tokens, self._scaled_linear(hidden, f"{name}.mlp.fc2", f"{name}.layer_scale2"))
 
     def _attended(self, tokens: Value, name: str, *, is_last: bool) -> Value:
         graph, head_width = self.graph, WIDTH // HEADS
         query, key, value = (self._pair(f"{name}.attention.attention.{part}") for part in ("query", "key", "value"))
         weight, bias = (np.concatenate([q / head_width**0.5, k, v]) for q, k, v in zip(query, key, value, strict=True))
         projected = self._normalised_linear(tokens, f"{name}.norm1", weight, bias)
-        queries, keys, values = graph.Split(projected, axis=1, num_outputs=3, outputs=3)
+        parts = graph.Split(projected, axis=1, num_outputs=3 * HEADS, outputs=3 * HEADS)
+        queries, keys, values = parts[:HEADS], parts[HEADS : 2 * HEADS], parts[2 * HEADS :]
         if is_last:
-            tokens, queries = graph.Gather(tokens, [0]), graph.Gather(queries, [0])
-
-        def by_head(rows: Value, order: list[int]) -> Value:
-            return graph.Transpose(graph.Reshape(rows, [-1, HEADS, head_width]), perm=order)
-
-        attention = graph.Softmax(graph.MatMul(by_head(queries, [1, 0, 2]), by_head(keys, [1, 2, 0])))
-        mixed = graph.Transpose(graph.MatMul(attention, by_head(values, [1, 0, 2])), perm=[1, 0, 2])
-        change = self._scaled_linear(
-            graph.Reshape(mixed, [-1, WIDTH]), f"{name}.attention.output.dense", f"{name}.layer_scale1"
-        )
+            tokens, queries = graph.Gather(tokens, [0]), [graph.Gather(rows, [0]) for rows in queries]
+        heads = [  # one at a time, so that the attention stays in the processor's cache
+            graph.MatMul(graph.Softmax(graph.MatMul(head_queries, graph.Transpose(head_keys))), head_values)
+            for head_queries, head_keys, head_values in zip(queries, keys, values, strict=True)
+        ]
+        mixed = graph.Concat(*heads, axis=1)
+        change = self._scaled_linear(mixed, f"{name}.attention.output.dense", f"{name}.layer_scale1")
         return graph.Add(tokens, change)
 
     def _normalised_linear(self, tokens: Value, norm: str, weight: np.ndarray, bias: np.ndarray) -> Value:
@@ -111,8 +131,17 @@ class _Dinov2:
 
 def build_graph(weights: Mapping[str, np.ndarray], side: int) -> onnx.GraphProto:
     """From one normalised picture, channels first, to its features."""
-    network = _Dinov2(weights, side)
-    output = network.features(INPUT)
+    network = _Dinov2(weights)
+    output = network.features(INPUT, side)
     inputs = [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [3, side, side])]
     outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, [WIDTH])]
+    return helper.make_graph(network.graph.nodes, "dinov2", inputs, outputs, network.graph.constants)
+
+
+def build_patch_graph(weights: Mapping[str, np.ndarray], layers: Sequence[int]) -> onnx.GraphProto:
+    """From one normalised picture, whose sides are multiples of PATCH, to these layers' patch tokens."""
+    network = _Dinov2(weights)
+    output = network.patch_tokens(INPUT, layers)
+    inputs = [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [3, "height", "width"])]
+    outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, [len(layers), "patches", WIDTH])]
     return helper.make_graph(network.graph.nodes, "dinov2", inputs, outputs, network.graph.constants)

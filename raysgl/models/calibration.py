@@ -21,6 +21,7 @@ CURVE_ALONE = (0.0, 9.15, -7.42, 2.73)
 PRIOR = 0.1  # the share of outliers that is assumed among new images
 SEPARATIONS = (2.5, 20.0)  # the range that the fit has seen
 USUAL_SEPARATION = 10.0
+DEFECT_SLOPE = 1.5  # log odds for each unit of a defect's score. With no defects to fit to, it is a convention
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,17 @@ class Calibration:
         line = LogisticRegression(C=1e7, tol=1e-8, max_iter=500).fit(rows, is_outlier, sample_weight=shares)
         slope, constant = max(float(line.coef_[0, 0]), 1e-3), float(line.intercept_[0])
         return cls(centre, spread, separation, (0.0, slope, constant, 0.0), PRIOR)
+
+    @classmethod
+    def around(cls, threshold: float) -> "Calibration":
+        """For a score that is standardised already. Its probability is 0.5 at the threshold."""
+        return cls(0.0, 1.0, 1.0, (0.0, DEFECT_SLOPE, -DEFECT_SLOPE * threshold, 0.0), 0.5)
+
+    def z_at(self, probability: float) -> float:
+        """The score from which the probability is this, or more."""
+        relative = np.array([-1e4, 0, 1, 1e4])  # the log odds are linear between these
+        wanted = logit(np.clip(probability, 1e-300, 1 - 1e-16))
+        return float(np.interp(wanted, self.log_odds(relative * self.separation), relative) * self.separation)
 
     def z(self, strangeness: np.ndarray) -> np.ndarray:
         return (strangeness - self.centre) / self.spread

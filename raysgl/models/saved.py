@@ -1,39 +1,26 @@
-"""Judging new images with a run's models."""
+"""The models of the task `categories`, and of a cleaning: each says how unlike its category a whole picture is."""
 
 import itertools
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
-from raysgl.data.backbone import Backbone
-from raysgl.data.dataset import category_name
-from raysgl.data.pixels import images
 from raysgl.detectors.base import Detector
-from raysgl.detectors.registry import CLASSES
-from raysgl.detectors.saving import from_bytes
-from raysgl.errors import RaysglError, unknown
-from raysgl.features import backbones
+from raysgl.errors import RaysglError
 from raysgl.features.encoder import CPU_BATCH, embed_squares, square_for
-from raysgl.models import store
+from raysgl.models.base import Inputs, Picture, SavedModels, filed_as
 from raysgl.models.calibration import Calibration
 from raysgl.models.reasons import FITS_NONE, MISFILED, UNLIKE
+from raysgl.models.store import ModelEntry
 from raysgl.numerics import squared_norms, unit_rows
-from raysgl.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     import torch
 
 NO_CATEGORY = -1
 SHORTLIST = 3  # an image meets the models of this many categories, the nearest by centre
-
-# Features, a row per image; or PIL images, their files' bytes or their paths; or one of those.
-Inputs = Any
-_Picture = Image.Image | bytes | str | os.PathLike
 
 
 class CategoryModel:
@@ -58,43 +45,18 @@ class CategoryModel:
         return self.detector.to_torch().standardised(self.calibration.centre, self.calibration.spread)
 
 
-class Models(Mapping[str, CategoryModel]):
-    """A mapping from each category to its model. Models are read when first used."""
+class Models(SavedModels[CategoryModel]):
+    """A mapping from each category to its model."""
 
-    def __init__(self, run: RunFolder, method: str | None = None) -> None:
-        self.index = index = store.read_index(run)
-        self.method: str = method or index.method
-        self._entries = {name: saved[self.method] for name, saved in index.entries.items() if self.method in saved}
-        if not self._entries:
-            raise unknown("saved method", self.method, next(iter(index.entries.values())))
-        self._run = run
-        self._loaded: dict[str, CategoryModel] = {}
-
-    def __getitem__(self, category: object) -> CategoryModel:
-        name = category_name(category)
-        if name not in self._loaded:
-            entry = self._entries[name]
-            detector = from_bytes(self._run.read(f"models/{entry.file}"), entry.file, CLASSES)
-            self._loaded[name] = CategoryModel(self, name, detector, entry.calibration)
-        return self._loaded[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} {self.method} models of {self._run}>"
+    def _model(self, category: str, detector: Detector, entry: ModelEntry) -> CategoryModel:
+        return CategoryModel(self, category, detector, entry.calibration)
 
     def score(
         self, inputs: Inputs, category: Sequence[object] | None = None, *, threshold: float = 0.5
     ) -> pd.DataFrame:
         """Judge each image against its category or, if that is missing or unknown, against those it is nearest."""
         rows = self.features_of(inputs)
-        filed = [""] * len(rows) if category is None else [category_name(name) for name in category]
-        if len(filed) != len(rows):
-            raise RaysglError(f"Got {len(rows)} images and {len(filed)} categories. Give one category for each image.")
+        filed = filed_as(category, len(rows))
         verdicts = self.verdicts(rows, filed, threshold)
         is_outlier = verdicts["probability"] >= threshold
         reasons = np.select([verdicts["suggestion"] != "", verdicts["best"] != ""], [MISFILED, FITS_NONE], UNLIKE)
@@ -162,18 +124,11 @@ class Models(Mapping[str, CategoryModel]):
             rows, centres = unit_rows(rows), unit_rows(centres)
         return np.argsort(squared_norms(centres) - 2 * rows @ centres.T, axis=1)[:, :SHORTLIST]
 
-    @cached_property
-    def backbone(self) -> Backbone:
-        if self.index.backbone is None:
-            raise RaysglError(
-                f"{self._run} was trained on ready-made features. Give features of the same kind, not images."
-            )
-        return backbones.from_record(self.index.backbone)
-
     def features_of(self, inputs: Inputs) -> np.ndarray:
-        items = [inputs] if isinstance(inputs, _Picture) else inputs
-        if isinstance(items, list | tuple) and items and isinstance(items[0], _Picture):
-            squares = (self._square(item, number) for number, item in enumerate(items))
+        items = [inputs] if isinstance(inputs, Picture) else inputs
+        if isinstance(items, list | tuple) and items and isinstance(items[0], Picture):
+            pictures = (self.decoded(item, number, self.backbone.side) for number, item in enumerate(items))
+            squares = (square_for(self.backbone, image) for image in pictures)
             batches = iter(lambda: list(itertools.islice(squares, CPU_BATCH)), [])
             items = np.concatenate([embed_squares(self.backbone, batch) for batch in batches])
         rows = np.atleast_2d(np.asarray(items, dtype=np.float32))
@@ -182,16 +137,3 @@ class Models(Mapping[str, CategoryModel]):
                 f"The models of {self._run} take {self.index.width} features a row, and these have shape {rows.shape}."
             )
         return rows
-
-    def _square(self, item: Any, number: int) -> np.ndarray:
-        side, decoding = self.backbone.side, self.backbone.decoding
-        try:
-            if isinstance(item, Image.Image):
-                image = images.as_seen(item, decoding).image
-            else:
-                data = item if isinstance(item, bytes) else images.read_file(str(item))
-                image = images.decode(data, side, decoding).image
-        except (images.UnreadableError, OSError) as error:
-            name = f", {item}" if isinstance(item, str | os.PathLike) else ""
-            raise RaysglError(f"Cannot use item {number} (counted from 0){name}: {error}.") from error
-        return square_for(self.backbone, image)

@@ -1,6 +1,6 @@
 """RUN/models: a safetensors file for each category and method, and an index."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -13,6 +13,8 @@ from raysgl.detectors.saving import to_bytes
 from raysgl.detectors.scaling import shuffled
 from raysgl.errors import RaysglError
 from raysgl.models.calibration import Calibration
+from raysgl.models.thresholds import threshold_for
+from raysgl.options import DEFAULT_THRESHOLD, TaskName
 from raysgl.runs.files import FORMAT, INDEX
 from raysgl.runs.folder import RunFolder
 from raysgl.sampling import digest
@@ -32,13 +34,26 @@ class Packed:
 class ModelEntry:
     file: str
     calibration: Calibration
+    good_scores: Sequence[float] = ()  # of good pictures that it did not learn, in order
+    centre: Sequence[float] = ()  # a product's mean token, which tells it from the others
+
+    def cut(self, threshold: float = DEFAULT_THRESHOLD, false_alarms: float | None = None) -> float:
+        """The score from which a picture is flagged: for this share of false alarms, or else at this probability."""
+        if false_alarms is None:
+            return self.calibration.z_at(threshold)
+        if not self.good_scores:
+            raise RaysglError("These models were stored without what --false-alarms needs. Use --threshold.")
+        return threshold_for(self.good_scores, false_alarms)
 
     def to_json(self) -> dict[str, Any]:
-        return {"file": self.file, "scale": asdict(self.calibration)}
+        lists = {"good_scores": list(self.good_scores), "centre": list(self.centre)}
+        return {"file": self.file, "scale": asdict(self.calibration)} | lists
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "ModelEntry":
-        return cls(record["file"], Calibration(**record["scale"]))
+        return cls(
+            record["file"], Calibration(**record["scale"]), record.get("good_scores", ()), record.get("centre", ())
+        )
 
 
 Entries = dict[str, dict[str, ModelEntry]]  # by category, then method
@@ -53,6 +68,7 @@ class Index:
     unjudged: Mapping[str, str] = field(default_factory=dict)  # the run's categories without a model, and why
     basis: str = ""  # a cleaning's `models_basis` when these were fitted
     learned_from: Mapping[str, str] = field(default_factory=dict)  # by category, a hash of its training set
+    task: str = TaskName.CATEGORIES
 
 
 def pack(detector: Detector, rows: np.ndarray, negatives: np.ndarray) -> Packed:
@@ -66,9 +82,13 @@ def pack(detector: Detector, rows: np.ndarray, negatives: np.ndarray) -> Packed:
 
 
 def write_model(run: RunFolder, category: str, method: str, model: Packed) -> ModelEntry:
+    return ModelEntry(write_model_file(run, category, method, model.data), model.calibration)
+
+
+def write_model_file(run: RunFolder, category: str, method: str, data: bytes) -> str:
     file = f"{digest(category)}-{method}.safetensors"
-    run.write(f"models/{file}", model.data)
-    return ModelEntry(file, model.calibration)
+    run.write(f"models/{file}", data)
+    return file
 
 
 def write_index(run: RunFolder, index: Index) -> None:
@@ -77,9 +97,9 @@ def write_index(run: RunFolder, index: Index) -> None:
         for category, entries in index.entries.items()
     }
     backbone = index.backbone and index.backbone.record()
-    record = {"format": FORMAT, "backbone": backbone, "width": index.width, "method": index.method}
+    record = {"format": FORMAT, "task": index.task, "backbone": backbone, "width": index.width, "method": index.method}
     record |= {"categories": categories, "unjudged": dict(index.unjudged)}
-    run.write_json(INDEX, record | {"basis": index.basis, "learned_from": dict(index.learned_from)})
+    run.write_json(INDEX, record | {"basis": index.basis, "learned_from": dict(index.learned_from)}, indent=None)
 
 
 def read_index(run: RunFolder) -> Index:
@@ -91,5 +111,5 @@ def read_index(run: RunFolder) -> Index:
             category: {method: ModelEntry.from_json(entry) for method, entry in saved.items()}
             for category, saved in record["categories"].items()
         }
-        values = {key: record[key] for key in ("method", "width", "unjudged", "basis", "learned_from")}
+        values = {key: record[key] for key in ("task", "method", "width", "unjudged", "basis", "learned_from")}
         return Index(entries, backbone=Backbone.from_json(record["backbone"]), **values)

@@ -8,7 +8,7 @@ from raysgl.data.dataset import Dataset
 from raysgl.data.inspect import describe_reading
 from raysgl.data.reading import Reading
 from raysgl.data.sources import Source, open_data
-from raysgl.options import ReadingOptions
+from raysgl.options import ReadingOptions, TaskOptions
 
 
 def list_data(source: Source, options: ReadingOptions, progress: Progress, **reading: Any) -> Dataset:
@@ -16,7 +16,7 @@ def list_data(source: Source, options: ReadingOptions, progress: Progress, **rea
     if options.cache_dir:
         check_lasting(options.cache_dir, "--cache-dir", "/shared/cache")
     dataset = open_data(source, Reading.of(options, **reading))
-    progress.info(describe_reading(dataset))
+    progress.info(describe_reading(dataset, names_task=isinstance(options, TaskOptions) and "task" not in reading))
     for doubt in dataset.account.doubts:
         progress.warn(doubt)
     spellings: dict[str, str] = {}

@@ -63,20 +63,23 @@ class Session:
 
     def embed(self, listed: Dataset, backbone: Backbone | None) -> Dataset:
         with self.stage("embed"):
-            self._record(backbone)
+            self.record_backbone(backbone)
             dataset = embed_dataset(listed, backbone, self.options.cache, self.pool, self.progress)
-            self._record(backbone and dataset.backbone)  # with the levels of any deep images
-        fingerprint = dataset.fingerprint()
-        facts = {"data_content": fingerprint}
-        if backbone is None:  # a file's features can be replaced, under the same names and hashes
-            facts["data_features"] = dataset.features_fingerprint()
-        self.run.recognise(dataset)
-        (self.run.renew if self.is_update else self.run.require)(facts)
-        self.tracker.log(params={"fingerprint": fingerprint, "images": len(dataset.table), "features": dataset.width})
-        self.tracker.log_dataset(dataset.name, fingerprint, shown_url(dataset.source or dataset.name))
+            self.record_backbone(backbone and dataset.backbone)  # with the levels of any deep images
+        # A file's features can be replaced, under the same names and hashes.
+        self.record_data(dataset, {} if backbone else {"data_features": dataset.features_fingerprint()})
+        self.tracker.log(params={"features": dataset.width})
         return dataset
 
-    def _record(self, backbone: Backbone | None) -> None:
+    def record_data(self, dataset: Dataset, facts: Mapping[str, Any]) -> None:
+        """Once the files have been read. `facts` are whatever else the run's work depends on."""
+        fingerprint = dataset.fingerprint()
+        self.run.recognise(dataset)
+        (self.run.renew if self.is_update else self.run.require)({"data_content": fingerprint, **facts})
+        self.tracker.log(params={"fingerprint": fingerprint, "images": len(dataset.table)})
+        self.tracker.log_dataset(dataset.name, fingerprint, shown_url(dataset.source or dataset.name))
+
+    def record_backbone(self, backbone: Backbone | None) -> None:
         self.run.marker.backbone = backbone.record() if backbone else None
         self.run.save_marker()
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from raysgl.runs.session import Session
 from raysgl.runs.tracking.tracker import MOST_CHILDREN
-from raysgl.searching.categories.records import Trial
-from raysgl.searching.categories.summaries import MEASURES
+from raysgl.searching.records import Trial
+from raysgl.searching.summaries import measures_in
 
 
 def log_trials(session: Session, categories: int, trials: list[Trial]) -> None:
@@ -21,7 +21,7 @@ def log_trials(session: Session, categories: int, trials: list[Trial]) -> None:
 
 def log_means(session: Session, tables: Mapping[str, pd.DataFrame], chosen: str) -> None:
     """Each method's means. The parent gets those of the chosen method, and every method's AUC under its name."""
-    means = tables["means"].set_index("method")[MEASURES].to_dict("index")
+    means = tables["means"].set_index("method")[measures_in(tables["means"])].to_dict("index")
     for method, metrics in means.items():
         _log_method(session, str(method), metrics)
     areas = {f"auc_{method}": metrics["auc"] for method, metrics in means.items()}

@@ -15,7 +15,9 @@ from raysgl.options import (
     Location,
     Options,
     RunOptions,
+    TaskOptions,
     Texts,
+    false_alarms_option,
     fixed,
     listed,
     option,
@@ -25,6 +27,7 @@ from raysgl.searching.own_methods import method_list
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
+        "task": "categories",
         "backbone": "vgg16",
         "center": False,
         "relu_output": True,
@@ -37,6 +40,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "methods": "adae,ae,ocsvm,iforest,ls,lof,adae-sgl",
     },
     "ramp-paper": {
+        "task": "categories",
         "methods": "rocsvm,ocsvm,weighted-ocsvm,eta-ocsvm,adae",
         "train_outliers": "0,0.05,0.1,0.15,0.2",
         "objectives": "held-out",
@@ -72,10 +76,10 @@ Methods = Annotated[tuple[Annotated[Any, PlainSerializer(str)], ...], BeforeVali
 
 
 class TrainingOptions(LearningOptions):
-    rounds: int = fixed(10, "N", "Boosting rounds, of which adae-oe takes a quarter.", ge=1, le=1000)
-    hidden: Units = fixed(20, "N", "Hidden units in each autoencoder.")
-    epochs: int = fixed(30, "N", "Epochs for each autoencoder.", ge=1, le=10_000)
-    batch_size: int = fixed(64, "N", "Rows in a training batch.", ge=1, le=1_000_000)
+    rounds: int = fixed(10, "N", "Boosting rounds, of which adae-oe takes a quarter. For defects: 4.", ge=1, le=1000)
+    hidden: Units = fixed(20, "N", "Hidden units in each autoencoder. For defects: 640.")
+    epochs: int = fixed(30, "N", "Epochs for each autoencoder. For defects: 3.", ge=1, le=10_000)
+    batch_size: int = fixed(64, "N", "Rows in a training batch. For defects: 2048.", ge=1, le=1_000_000)
     center: bool = fixed(True, SWITCH, "Subtract the training mean before ae, adae and adae-sgl.")
     relu_output: bool = fixed(False, SWITCH, "The paper's output layer, for --no-center and non-negative features.")
     error_scaling: Annotated[Literal["minmax", "max"], ANY_CASE] = fixed(
@@ -95,7 +99,8 @@ class TrialOptions(TrainingOptions):
         None,
         "A,B",
         "Of ensemble, adae-oe, adae-plus, adae-sgl, rocsvm, adae, ae, kernel-ridge, logistic, ocsvm, lof, iforest, "
-        "knn, mahalanobis (all by default), ls, weighted-ocsvm, eta-ocsvm, and your own detectors as module:Class.",
+        "knn, mahalanobis (all by default), ls, weighted-ocsvm, eta-ocsvm, and your own detectors as module:Class. "
+        "For defects: ensemble, prototypes, knn, mahalanobis and rocsvm.",
     )
     outlier_ratio: float = fixed(1.0, "X", "Outliers per normal test image, for F1.", ge=0.001, le=1000)
     train_outliers: Several[Annotated[float, Field(ge=0, le=0.5)]] = fixed(
@@ -107,7 +112,7 @@ class TrialOptions(TrainingOptions):
 class EvolutionOptions(TrainingOptions):
     heading = "Searching"
 
-    population: int = fixed(40, "N", "Candidates in a generation.", ge=2, le=10_000)
+    population: int = fixed(40, "N", "Candidates in a generation. For defects: 10.", ge=2, le=10_000)
     generations: int | None = fixed(
         None, "N", "Generations to run. Default: until the front stops improving.", ge=1, le=10_000
     )
@@ -128,6 +133,9 @@ class EvolutionOptions(TrainingOptions):
     mu_range: Span[Share] | None = fixed(None, "LOW,HIGH", "The same for μ.")
     hidden_range: Span[Units] = fixed((4, 32), "LOW,HIGH", "The same for the hidden units. --hidden fixes them too.")
     negative_weight_range: Span[Strength] | None = fixed(None, "LOW,HIGH", "The same for the weight of the negatives.")
+    sizes: Several[Annotated[int, Field(ge=56, le=2240)]] | None = fixed(
+        None, "A,B", "For defects: the sides, in pixels, to see the pictures at. Default: 364, 280 and 448, or more."
+    )
 
 
 class Penalty(Options):
@@ -141,7 +149,7 @@ class Penalty(Options):
     point: Point | None = fixed(None, NO_FLAG, "What a search for detection chose.")
 
 
-class DetectorOptions(TrialOptions, RunOptions):
+class DetectorOptions(TaskOptions, TrialOptions, RunOptions):
     """What `search` and `evaluate` both take."""
 
     heading = "Most used"
@@ -150,8 +158,9 @@ class DetectorOptions(TrialOptions, RunOptions):
         None, "NAME", "A paper's settings: paper or ramp-paper. Other options win."
     )
     negatives: Location | None = option(
-        None, "DATA", "More images that belong in no category, for the methods that learn from such."
+        None, "DATA", "Some real defects; or for categories, images that belong in none."
     )
+    false_alarms: float | None = false_alarms_option()
 
     @classmethod
     def implied_by(cls, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import raysgl
 from raysgl.detectors.ramp import solve_ramp
-from raysgl.searching.categories.shapes import SHAPES, noisy_shape
+from raysgl.searching.report.shapes import SHAPES, noisy_shape
 from tests.helpers import blobs
 
 

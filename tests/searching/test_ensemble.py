@@ -10,8 +10,8 @@ from sklearn.neighbors import LocalOutlierFactor
 
 import raysgl
 from raysgl.detectors.negatives import split_negatives
-from raysgl.searching.categories.records import Trial, Validation
 from raysgl.searching.categories.weights import choose_weights
+from raysgl.searching.records import Trial, Validation
 from raysgl.searching.report.labels import readable_labels
 from tests.helpers import LOCAL, blobs
 

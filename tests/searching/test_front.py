@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from pymoo.indicators.hv import HV
 from sklearn.metrics import roc_auc_score
 
-from raysgl.searching.categories import metrics
+from raysgl.searching import metrics
 from raysgl.searching.evolution.front import front_of, hypervolume, knee_of
 from raysgl.searching.evolution.nsga import Nsga2
 

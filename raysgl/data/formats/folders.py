@@ -6,18 +6,19 @@ from collections import Counter
 import pandas as pd
 
 from raysgl.data import containers
-from raysgl.data.dataset import COLUMNS, Dataset, Filing, category_name, hide_secrets
-from raysgl.data.formats import doubts
+from raysgl.data.dataset import COLUMNS, Account, Dataset, Filing, category_name, hide_secrets
+from raysgl.data.formats import doubts, products
 from raysgl.data.formats.boxes import box_form
 from raysgl.data.formats.contents import Contents, contents_of_archive
 from raysgl.data.formats.label_files import Labels, label_files, read_labels
 from raysgl.data.formats.layout import OUTSIDE, Layout, Place
-from raysgl.data.formats.listing import list_files
+from raysgl.data.formats.listing import describe_file, list_files
 from raysgl.data.formats.manifest import IN_SEVERAL
 from raysgl.data.formats.tables import SEVERAL
 from raysgl.data.reading import Reading
 from raysgl.data.sidecars import Folder, FolderOf, paths_of
 from raysgl.errors import RaysglError
+from raysgl.options import TaskName
 from raysgl.urls import shown_url
 
 NOT_AN_IMAGE = "not an image"
@@ -33,6 +34,16 @@ def read_folder(root: str, reading: Reading) -> Dataset:
     return dataset
 
 
+def read_picture(location: str, reading: Reading) -> Dataset:
+    """One picture, which only a command that needs no categories can use."""
+    if reading.need_categories:
+        raise RaysglError(f"{location} is one picture. Give a folder of them, a table or an archive.")
+    root, name = posixpath.split(location)
+    entry = describe_file(name, location)
+    table = pd.DataFrame([(name, "", "", entry.size, entry.stamp)], columns=COLUMNS)
+    return Dataset(table, name, root=root or "/", unfiled=True, account=Account("one picture"))
+
+
 def read_container(location: str, reading: Reading) -> Dataset:
     """`location` is an archive or a shard, or a folder within one."""
     name = containers.name_of(location)
@@ -41,6 +52,8 @@ def read_container(location: str, reading: Reading) -> Dataset:
 
 def _dataset(contents: Contents, name: str) -> Dataset:
     _refuse_arrow_files(contents)
+    if _holds_products(contents):
+        return _products(contents, name)
     contents.find_sidecars()
     layout, places = _places(contents)
     labels = _labels(contents, places)
@@ -76,6 +89,45 @@ def _dataset(contents: Contents, name: str) -> Dataset:
         skipped=[(shown_url(path), problem) for path, problem in skipped],
         broken=contents.broken,
         locations=hide_secrets(table) if contents.is_packed else {},
+    ).without_lone_sidecars()
+
+
+def _holds_products(contents: Contents) -> bool:
+    """Several products in MVTec's layout have no other reading, whatever the command."""
+    reading = contents.reading
+    if reading.task is TaskName.DEFECTS:
+        return not contents.categories  # labels in shards are read as a table's are
+    if reading.task is TaskName.CATEGORIES or reading.category_depth is not None or contents.categories:
+        return False
+    directories = {posixpath.dirname(entry.path) for entry in contents.images}
+    count = products.products_of_mvtec(map(contents.folder_of, directories))
+    return count > 1 or (count == 1 and reading.may_mean_defects)
+
+
+def _products(contents: Contents, name: str) -> Dataset:
+    entries = sorted(contents.images)
+    filed, masks, lone_masks = products.file_products([entry.path for entry in entries], contents.folder_of)
+    contents.images = [entry for entry in entries if entry.path in filed]
+    contents.sidecars = masks
+    contents.find_sidecars()
+    rows, skipped = [], [*contents.skipped, *((path, "a mask without its image") for path in lone_masks)]
+    for path, size, stamp, _ in contents.images:
+        product, split, defect, problem = filed[path]
+        if problem:
+            skipped.append((path, problem))
+        else:
+            rows.append((path, product or name, split, size, stamp, defect))
+    skipped += [(entry.path, NOT_AN_IMAGE) for entry in contents.loose_files()]
+    contents.account.form = "products"
+    return Dataset(
+        pd.DataFrame(rows, columns=[*COLUMNS, "defect"]),
+        name,
+        root=contents.root,
+        filing=Filing.PACKED if contents.is_packed else Filing.TABLE,
+        account=contents.account,
+        sidecars=contents.sidecars,
+        skipped=skipped,
+        broken=contents.broken,
     ).without_lone_sidecars()
 
 

@@ -18,6 +18,11 @@ class Network:
     output_bias: np.ndarray
     relu_output: bool = False
 
+    @classmethod
+    def of_prototypes(cls, prototypes: np.ndarray) -> "Network":
+        """With this bias, the unit with the largest input is the nearest prototype's."""
+        return cls(prototypes, -squared_norms(prototypes) / 2, prototypes, np.zeros(prototypes.shape[1], np.float32))
+
     def reconstruct(self, rows: np.ndarray) -> np.ndarray:
         output = np.maximum(rows @ self.encoder.T + self.hidden_bias, 0) @ self.decoder + self.output_bias
         return np.maximum(output, 0) if self.relu_output else output

@@ -19,7 +19,7 @@ TILE = 4
 COLUMNS = 4 if simd.WIDE else 2  # of a tile of dot products, whose sums must fit in the registers
 ZERO, ONE, TINY, DELTA = np.float32(0), np.float32(1), np.float32(1e-30), np.float32(SMOOTHING)
 # Not the whole of fastmath: a diverging network must still end in NaN or infinity.
-_compile = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
+compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
 
 
 def train(plans: Iterable[Plan], training: Training) -> list[Network]:
@@ -28,7 +28,7 @@ def train(plans: Iterable[Plan], training: Training) -> list[Network]:
         job = plan.job
         if source is None or job.rows is not source.rows or job.negatives is not source.negatives:
             source = job
-            rows = _aligned(job.rows if job.negatives is None else np.concatenate([job.rows, job.negatives]))
+            rows = aligned(job.rows if job.negatives is None else np.concatenate([job.rows, job.negatives]))
         networks.append(_train_one(plan, rows, training))
     return networks
 
@@ -36,7 +36,7 @@ def train(plans: Iterable[Plan], training: Training) -> list[Network]:
 def _train_one(plan: Plan, rows: np.ndarray, training: Training) -> Network:
     job, start, (hidden, width) = plan.job, plan.start, plan.start.encoder.shape
     spare = -hidden % TILE + TILE  # all-zero units that fill up the last tile
-    encoder, decoder = _aligned(start.encoder, spare), _aligned(start.decoder, spare)
+    encoder, decoder = aligned(start.encoder, spare), aligned(start.decoder, spare)
     hidden_bias, output_bias = np.zeros(hidden + spare, np.float32), np.zeros(rows.shape[1], np.float32)
     hidden_bias[:hidden], output_bias[:width] = start.hidden_bias, start.output_bias
     batches, weights = plan.batches, plan.batch_weights
@@ -45,7 +45,7 @@ def _train_one(plan: Plan, rows: np.ndarray, training: Training) -> Network:
     negatives = plan.negative_batches.shape[1]  # they go first in each batch, where they leave its padding last
     batches = np.hstack([plan.negative_batches + len(job.rows), batches]).astype(np.int32)
     weights = np.pad(weights, [(0, 0), (negatives, 0)], constant_values=1 / max(negatives, 1))
-    targets = rows if job.targets is None else _aligned(job.targets)
+    targets = rows if job.targets is None else aligned(job.targets)
     penalties = [job.lam * job.mu, job.lam * (1 - job.mu)]
     shares = [1 / (1 + job.exposure), width * job.exposure / (1 + job.exposure)]
     rates = np.array([training.rate(width), *penalties, *shares], np.float32)
@@ -55,25 +55,25 @@ def _train_one(plan: Plan, rows: np.ndarray, training: Training) -> Network:
     return Network(encoder, hidden_bias[:hidden], decoder, output_bias[:width], training.relu_output)
 
 
-def _aligned(matrix: np.ndarray, extra_rows: int = 0) -> np.ndarray:
+def aligned(matrix: np.ndarray, extra_rows: int = 0) -> np.ndarray:
     """A copy whose rows start on cache lines and hold whole strips. The zeros added stay zero in training."""
     height, width = matrix.shape
     stride = width + -width % STRIP
     stride += 64 * (stride % 1024 == 0)  # else all rows would compete for the same few sets of the cache
-    padded = _zeros(height + extra_rows, stride)
+    padded = zeros(height + extra_rows, stride)
     padded[:height, :width] = matrix
     return padded
 
 
-@_compile
-def _zeros(height: int, width: int) -> np.ndarray:
+@compiled
+def zeros(height: int, width: int) -> np.ndarray:
     memory = np.zeros(height * width + 16, np.float32)
     start = (64 - np.int64(memory.ctypes.data) % 64) // 4
     return memory[start : start + height * width].reshape((height, width))
 
 
-@_compile
-def _dots(a: np.ndarray, ia: np.ndarray, b: np.ndarray, ib: np.ndarray, out: np.ndarray) -> None:
+@compiled
+def dots(a: np.ndarray, ia: np.ndarray, b: np.ndarray, ib: np.ndarray, out: np.ndarray) -> None:
     """out[i, j] = a[ia[i]] · b[ib[j]]"""
     for i in range(0, len(ia), TILE):
         a0, a1, a2, a3 = a[ia[i]], a[ia[i + 1]], a[ia[i + 2]], a[ia[i + 3]]
@@ -91,13 +91,13 @@ def _dots(a: np.ndarray, ia: np.ndarray, b: np.ndarray, ib: np.ndarray, out: np.
                 _put(out, i, j + 2, (p2, q2, r2, s2), (p3, q3, r3, s3))
 
 
-@_compile
+@compiled
 def _put(out: np.ndarray, i: int, j: int, left: tuple[np.float32, ...], right: tuple[np.float32, ...]) -> None:
     for k in range(TILE):
         out[i + k, j], out[i + k, j + 1] = left[k], right[k]
 
 
-@_compile
+@compiled
 def _mix(c: np.ndarray, b: np.ndarray, ib: np.ndarray, out: np.ndarray, io: np.ndarray) -> None:
     """out[io[i]] = Σⱼ c[i, j] · b[ib[j]]"""
     for d in range(0, b.shape[1], STRIP):
@@ -113,8 +113,8 @@ def _mix(c: np.ndarray, b: np.ndarray, ib: np.ndarray, out: np.ndarray, io: np.n
             simd.store(out, io[i + 3], d, s)
 
 
-@_compile
-def _adagrad(w: np.ndarray, gradient: np.ndarray, cache: np.ndarray, eta: np.ndarray, rate: np.float32) -> None:
+@compiled
+def adagrad(w: np.ndarray, gradient: np.ndarray, cache: np.ndarray, eta: np.ndarray, rate: np.float32) -> None:
     """One Adagrad step. Leaves each weight's rate in `eta`, and clears the gradient."""
     for d in range(len(w)):
         g = gradient[d]
@@ -124,8 +124,8 @@ def _adagrad(w: np.ndarray, gradient: np.ndarray, cache: np.ndarray, eta: np.nda
         cache[d], eta[d], gradient[d] = total, step, ZERO
 
 
-@_compile
-def _shrink(w: np.ndarray, eta: np.ndarray, pull: np.ndarray, lasso: np.float32) -> None:
+@compiled
+def shrink(w: np.ndarray, eta: np.ndarray, pull: np.ndarray, lasso: np.float32) -> None:
     """Eq. 11 then Eq. 12, where `pull` is λμ over the norm of each weight's group."""
     for d in range(len(w)):
         value = w[d] * max(ONE - eta[d] * pull[d], ZERO)
@@ -133,7 +133,7 @@ def _shrink(w: np.ndarray, eta: np.ndarray, pull: np.ndarray, lasso: np.float32)
         w[d] = value - min(max(value, -limit), limit)
 
 
-@_compile
+@compiled
 def _expose(errors: np.ndarray, weights: np.ndarray, negatives: int, rates: np.ndarray, slopes: np.ndarray) -> None:
     """The loss's slope by each row's error. The first rows are the negatives."""
     plain, exposed = rates[3], rates[4] * np.float32(SHARPNESS)
@@ -148,7 +148,7 @@ def _expose(errors: np.ndarray, weights: np.ndarray, negatives: int, rates: np.n
         slopes[i] = slopes[i] / errors[i] + (plain * weights[i] if i >= negatives else ZERO)
 
 
-@_compile
+@compiled
 def _train(
     rows: np.ndarray,
     targets: np.ndarray,
@@ -169,12 +169,12 @@ def _train(
     for i in range(len(count)):
         count[i] = i
     live = np.empty(padded, np.int32)
-    hidden, back, error = _zeros(most, padded), _zeros(most, padded), _zeros(most, width)
-    gradient, eta = _zeros(2 * padded, width).reshape((2, padded, width)), _zeros(padded, width)
-    cache = _zeros(2 * padded, width).reshape((2, padded, width))
+    hidden, back, error = zeros(most, padded), zeros(most, padded), zeros(most, width)
+    gradient, eta = zeros(2 * padded, width).reshape((2, padded, width)), zeros(padded, width)
+    cache = zeros(2 * padded, width).reshape((2, padded, width))
     slopes, row_errors = np.zeros(most, np.float32), np.zeros(most, np.float32)
     longest = max(padded, width)
-    bias_gradient, bias_cache, pull = _zeros(2, longest), _zeros(2, longest), _zeros(1, longest)[0]
+    bias_gradient, bias_cache, pull = zeros(2, longest), zeros(2, longest), zeros(1, longest)[0]
 
     for step in range(len(batches)):
         size = most
@@ -184,7 +184,7 @@ def _train(
         batch, lines = batches[step, :size], count[:size]
 
         # Forward. The columns of `hidden` are packed down to the units that this batch activates.
-        _dots(rows, batch, encoder, count[:units], back)
+        dots(rows, batch, encoder, count[:units], back)
         n_live = 0
         for unit in range(padded):
             top = ZERO
@@ -213,7 +213,7 @@ def _train(
                 output = line[d] + output_bias[d]
                 line[d] = ZERO if relu_output and output <= 0 else scale * (output - target[d])
                 bias_gradient[1, d] += line[d]
-        _dots(error, lines, decoder, active, back)
+        dots(error, lines, decoder, active, back)
         for i in range(size):
             for j in range(n_live):
                 back[i, j] = back[i, j] if hidden[i, j] > 0 else ZERO
@@ -222,10 +222,10 @@ def _train(
         _mix(hidden.T, error, lines, gradient[1], active)
 
         # Update. The encoder's groups are its columns, and the decoder's are its rows.
-        _adagrad(hidden_bias, bias_gradient[0], bias_cache[0], pull, rate)
-        _adagrad(output_bias, bias_gradient[1], bias_cache[1], pull, rate)
+        adagrad(hidden_bias, bias_gradient[0], bias_cache[0], pull, rate)
+        adagrad(output_bias, bias_gradient[1], bias_cache[1], pull, rate)
         for unit in range(units):
-            _adagrad(encoder[unit], gradient[0, unit], cache[0, unit], eta[unit], rate)
+            adagrad(encoder[unit], gradient[0, unit], cache[0, unit], eta[unit], rate)
         if group + lasso > 0:
             for d in range(width):
                 pull[d] = TINY
@@ -235,9 +235,9 @@ def _train(
             for d in range(width):
                 pull[d] = group / np.sqrt(pull[d])
             for unit in range(units):
-                _shrink(encoder[unit], eta[unit], pull, lasso)
+                shrink(encoder[unit], eta[unit], pull, lasso)
         for unit in range(units):
-            _adagrad(decoder[unit], gradient[1, unit], cache[1, unit], eta[0], rate)
+            adagrad(decoder[unit], gradient[1, unit], cache[1, unit], eta[0], rate)
             if group + lasso > 0:
                 total = TINY
                 for d in range(width):
@@ -245,4 +245,4 @@ def _train(
                 share = group / np.sqrt(total)
                 for d in range(width):
                     pull[d] = share
-                _shrink(decoder[unit], eta[0], pull, lasso)
+                shrink(decoder[unit], eta[0], pull, lasso)

@@ -23,6 +23,7 @@ class Training:
     batch_size: int = 64
     learning_rate: float | None = None
     relu_output: bool = False
+    winner_takes_all: bool = False  # only the nearest unit fires, so each row of the decoder is a prototype
 
     def rate(self, width: int) -> float:
         """Adagrad's first step moves every weight by the rate, so wide rows need a smaller one to keep units alive."""
@@ -80,7 +81,18 @@ def draw_start(training: Training, seed: int, row_count: int, width: int) -> tup
     return start, order.reshape(-1, batch_size)
 
 
-def make_plan(job: Job, start: Network, order: np.ndarray) -> Plan:
+def start_of_prototypes(job: Job, start: Network, order: np.ndarray) -> Network:
+    """Each begins as one of the rows. The job needs at least as many rows as units."""
+    return Network.of_prototypes(job.rows[order.ravel()[: len(start.decoder)]])
+
+
+def starting_cache(hidden: int) -> float:
+    """Adagrad's sum for a prototype starts at a usual step's, or one that no row has chosen yet would shrink to 0."""
+    return (2 / hidden) ** 2
+
+
+def make_plan(job: Job, training: Training, start: Network, order: np.ndarray) -> Plan:
+    start = start_of_prototypes(job, start, order) if training.winner_takes_all else start
     real = order >= 0
     weights = real / real.sum(axis=1, keepdims=True)
     if job.weights is not None:

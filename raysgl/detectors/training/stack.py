@@ -21,11 +21,13 @@ def train_stack(
     """
     draw = functools.cache(draw_start)
     trainings = [replace(training, hidden=job.hidden or training.hidden) for job in jobs]
-    plans = (make_plan(job, *draw(own, job.seed, *job.rows.shape)) for job, own in zip(jobs, trainings, strict=True))
+    plans = (
+        make_plan(job, own, *draw(own, job.seed, *job.rows.shape)) for job, own in zip(jobs, trainings, strict=True)
+    )
     if device == "cpu" and compiled:
-        from raysgl.detectors.training import numba_engine
+        from raysgl.detectors.training import numba_engine, numba_prototypes
 
-        return numba_engine.train(plans, training)
+        return (numba_prototypes if training.winner_takes_all else numba_engine).train(plans, training)
     from raysgl.detectors.training import torch_engine
 
     return torch_engine.train(list(plans), training, device)

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from raysgl.detectors.training.network import Network
-from raysgl.detectors.training.plan import ERROR_FLOOR, MARGIN, SHARPNESS, SMOOTHING, Plan, Training
+from raysgl.detectors.training.plan import ERROR_FLOOR, MARGIN, SHARPNESS, SMOOTHING, Plan, Training, starting_cache
 
 
 def train(plans: Sequence[Plan], training: Training, device: str) -> list[Network]:
     """Train the stack. One that does not fit in the device's memory is halved and tried again."""
     try:
-        return _Stack(plans, training, torch.device(device)).run()
+        return (_PrototypeStack if training.winner_takes_all else _Stack)(plans, training, torch.device(device)).run()
     except torch.OutOfMemoryError:
         if len(plans) == 1:
             raise
@@ -99,11 +99,14 @@ class _Stack:
                 self._step()
         return graph.replay
 
-    def _step(self) -> None:
-        batch, weights, rate = (
-            steps.index_select(0, self.cursor)[0] for steps in (self.batches, self.weights, self.rates)
-        )
+    def _next_batch(self) -> list[torch.Tensor]:
+        """Its rows' numbers, twice their weights, and each network's rate."""
+        parts = [steps.index_select(0, self.cursor)[0] for steps in (self.batches, self.weights, self.rates)]
         self.cursor += 1
+        return parts
+
+    def _step(self) -> None:
+        batch, weights, rate = self._next_batch()
         encoder, hidden_bias, decoder, output_bias = self.parameters
         rows = self.data[batch + self.row_offset]
         hidden = torch.baddbmm(hidden_bias, rows, encoder.mT).relu_()
@@ -129,3 +132,28 @@ class _Stack:
         pulls = torch.cat([-pulls.sum(1, keepdim=True).mT, pulls.sum(2, keepdim=True)], dim=1)
         exposed = self.exposure * (error.shape[2] * SHARPNESS / first) * pulls / errors
         return (weights + exposed) / (1 + self.exposure)
+
+
+class _PrototypeStack(_Stack):
+    """Only the nearest unit fires. The decoder's rows are the prototypes, and each is a group of the penalty."""
+
+    def __init__(self, plans: Sequence[Plan], training: Training, device: torch.device) -> None:
+        super().__init__(plans, training, device)
+        self.prototypes = self.parameters[2]
+        self.cache = torch.stack([self.caches[2][0] + starting_cache(hidden) for hidden in self.hidden])
+        counts = torch.tensor(self.hidden, device=device)[:, None, None]
+        self.is_padding = torch.arange(max(self.hidden), device=device) >= counts
+
+    def run(self) -> list[Network]:
+        return [Network.of_prototypes(network.decoder) for network in super().run()]
+
+    def _step(self) -> None:
+        batch, weights, rate = self._next_batch()
+        rows, prototypes = self.data[batch + self.row_offset], self.prototypes
+        inputs = torch.baddbmm(prototypes.square().sum(2)[:, None] / -2, rows, prototypes.mT)
+        winners = inputs.masked_fill_(self.is_padding, -torch.inf).argmax(2, keepdim=True).expand_as(rows)
+        errors = prototypes.gather(1, winners).sub_(rows).mul_(weights)
+        gradient = torch.zeros_like(prototypes).scatter_add_(1, winners, errors)
+        eta = self.cache.addcmul_(gradient, gradient).rsqrt().mul_(rate)
+        prototypes.addcmul_(eta, gradient, value=-1)
+        proximal(prototypes, eta, self.group, self.lasso, 2)

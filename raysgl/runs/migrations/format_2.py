@@ -22,6 +22,8 @@ def upgrade(run: Folder) -> None:
         facts = marker["started_with"]
         facts |= {key: OLD_HASH + facts[key] for key in HASHES if key in facts}
         marker["outputs"].append(SKIPPED)
+        if facts.get("command") in ("search", "evaluate"):
+            facts["task"] = marker["options"]["task"] = "categories"
         run.write_json(MARKER, _upgraded(marker))
     if marker and run.exists(EVIDENCE):
         _upgrade_evidence(run)
@@ -29,7 +31,7 @@ def upgrade(run: Folder) -> None:
         _upgrade_summary(run, summary)
     if index := run.read_if_format(INDEX, 2):
         # A cleaning's models were trained by the run itself. They serve until it, or a decision, changes.
-        run.write_json(INDEX, _upgraded(index) | {"basis": models_basis(run), "learned_from": {}})
+        run.write_json(INDEX, _upgraded(index) | {"task": "categories", "basis": models_basis(run), "learned_from": {}})
 
 
 def recognise_data(marker: Marker, dataset: Dataset) -> None:
@@ -57,6 +59,7 @@ def _upgrade_summary(run: Folder, summary: dict[str, Any]) -> None:
             summary["config"]["threshold"] = 0.5
     else:
         summary.setdefault("point", None)
+        summary["config"]["task"] = "categories"
     run.write_json(SUMMARY, _upgraded(summary))
 
 

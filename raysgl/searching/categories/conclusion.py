@@ -8,7 +8,7 @@ import pandas as pd
 
 from raysgl.detectors.registry import ENSEMBLE, METHODS
 from raysgl.searching.categories.fanout import Evaluation
-from raysgl.searching.categories.summaries import chosen_method
+from raysgl.searching.summaries import chosen_method
 
 
 def conclude(evaluation: Evaluation, tables: Mapping[str, pd.DataFrame], out: str) -> list[str]:

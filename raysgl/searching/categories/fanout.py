@@ -14,11 +14,11 @@ from raysgl.models import store
 from raysgl.runs.folder import RunFolder
 from raysgl.sampling import digest, rng_for
 from raysgl.searching.categories.protocol import Protocol
-from raysgl.searching.categories.recipes import Recipe, Weights
-from raysgl.searching.categories.records import Trial
+from raysgl.searching.categories.recipes import Recipe
 from raysgl.searching.categories.trials import MOST_NEGATIVES, Category, Others, Outcome, run_trials
 from raysgl.searching.categories.weights import ALWAYS_TRIED, choose_weights
 from raysgl.searching.options import Penalty, TrialOptions
+from raysgl.searching.records import Trial, Weights
 
 # Feature values in one stack of categories. A GPU wants large stacks; cores want many tasks.
 GPU_STACK, CPU_STACK = 2**23, 2**17

@@ -13,11 +13,11 @@ from raysgl.detectors.foreign import Foreign
 from raysgl.detectors.registry import ENSEMBLE, EXPOSED, METHODS, create
 from raysgl.searching.options import Penalty, TrialOptions
 from raysgl.searching.own_methods import OwnMethod
+from raysgl.searching.records import Weights
 
 # A search for detection validates only adae-oe, whose λ would leave the autoencoders without negatives no weights.
 ONE_CLASS_PENALTY = {"lam": 0.25, "mu": 0.3}
 
-Weights = dict[str, float]  # by member
 Setting = tuple[float, int]  # a share of planted outliers, and a repeat
 
 

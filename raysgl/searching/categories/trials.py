@@ -12,9 +12,9 @@ from raysgl.detectors.negatives import Negatives
 from raysgl.models.store import REFERENCE_ROWS, Packed, pack
 from raysgl.numerics import BLOCK_ROWS
 from raysgl.sampling import rng_for
-from raysgl.searching.categories import metrics
+from raysgl.searching import metrics
 from raysgl.searching.categories.recipes import Recipe
-from raysgl.searching.categories.records import Trial, Validation
+from raysgl.searching.records import Trial, Validation
 
 MOST_NEGATIVES = 4000
 VALIDATION_ROWS = 200  # of each sort

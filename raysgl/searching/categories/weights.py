@@ -7,8 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from raysgl.searching.categories.recipes import Weights
-from raysgl.searching.categories.records import Trial, Validation
+from raysgl.searching.records import Trial, Validation, Weights
 
 # Trained for the ensemble even if --methods leaves them out.
 ALWAYS_TRIED = ("kernel-ridge", "logistic", "mahalanobis", "knn")

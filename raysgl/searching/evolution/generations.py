@@ -1,120 +1,122 @@
-"""The generations: ask, train on the pool, journal, tell."""
+"""The generations: ask, measure on the pool, journal, tell."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from raysgl.compute.progress import Progress
-from raysgl.compute.work import Pool, Shared, Task, result
-from raysgl.detectors.training.plan import Training
+from raysgl.data.dataset import Dataset
 from raysgl.errors import RaysglError
-from raysgl.runs.folder import RunFolder
-from raysgl.searching.evolution.front import front_of, hypervolume, knee_of
+from raysgl.runs.session import Session
+from raysgl.sampling import rng_for
+from raysgl.searching.evolution.front import front_of, hypervolume
 from raysgl.searching.evolution.nsga import Nsga2
-from raysgl.searching.evolution.objectives import MEASURES, ValidationSet, measure
-from raysgl.searching.evolution.space import candidates_at, variables_of
-from raysgl.searching.options import EvolutionOptions, Point
+from raysgl.searching.options import EvolutionOptions
 
-CPU_STACK = 5  # candidates in a CPU task: small enough to share out evenly
-# Without --generations: stop when PATIENCE generations have added less than this share to the hypervolume.
-PLATEAU = {"detection": 0.002, "held-out": 0.001, "paper": 0.001}
-PATIENCE, MAX_GENERATIONS = 3, 30
+# Without --generations: stop when this many have added less than a problem's `plateau` to the hypervolume.
+PATIENCE = 3
 OBJECTIVES = ["error", "complexity"]
-SETTINGS = ["lambda", "mu", "hidden", "negative_weight"]
+Advance = Callable[[int], object]
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    ends: Sequence[float]
+    logarithmic: bool = True
+
+    def at(self, shares: np.ndarray) -> np.ndarray:
+        low, high = self.ends
+        if low == high:
+            return np.full(len(shares), float(low))
+        if self.logarithmic:
+            low, high = np.log10(self.ends)
+        values = low + (high - low) * shares
+        return 10**values if self.logarithmic else values
+
+    def share_of(self, value: float) -> float:
+        """Of the nearest value that it can have."""
+        low, high, value = np.log10([*self.ends, max(value, 1e-30)]) if self.logarithmic else (*self.ends, value)
+        return float(np.clip((value - low) / (high - low), 0, 1)) if high > low else 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    dimensions: int  # of the unit cube
+    variables: list[str]  # the columns that are searched
+    candidates_at: Callable[[np.ndarray], pd.DataFrame]  # from points of the unit cube
+    measures: Sequence[str]  # the objectives are among them
+    measure: Callable[[pd.DataFrame, Advance], list[list[float]]]
+    plateau: float
+    most_generations: int
+    most_complex: float | None = 1  # None if the second objective has no bound
+    first: Sequence[np.ndarray] = ()  # points that the first generation must have
 
 
 @dataclass(frozen=True)
 class Search:
     candidates: pd.DataFrame
-    front: pd.DataFrame
+    front: pd.DataFrame  # by rising error
     hypervolumes: list[float]
     trained: int  # now, as against read from the journal
 
     @property
-    def picked(self) -> Point:
-        return _points(self.front[self.front["picked"] == 1])[0]
+    def picked(self) -> pd.Series:
+        return self.front[self.front["picked"] == 1].iloc[0]
 
 
-def has_levelled(hypervolumes: list[float], objectives: str) -> bool:
-    return len(hypervolumes) > PATIENCE and hypervolumes[-1] <= (1 + PLATEAU[objectives]) * hypervolumes[-1 - PATIENCE]
-
-
-def run_search(
-    validation_sets: list[ValidationSet],
-    options: EvolutionOptions,
-    pool: Pool,
-    run: RunFolder,
-    progress: Progress,
-    on_generation: Callable[[int, float], None],
-) -> Search:
-    searched = [variable.name for variable in variables_of(options)]
-    nsga = Nsga2(variables=len(searched), population=options.population, seed=options.seed)
-    shared = Shared(lambda: validation_sets)
+def evolve(problem: Problem, options: EvolutionOptions, session: Session) -> Search:
+    """Its front has yet to be given a knee, by `with_choice`."""
+    nsga = Nsga2(variables=problem.dimensions, population=options.population, seed=options.seed, first=problem.first)
     generations, hypervolumes, trained = [], [], 0
-    planned = options.generations or MAX_GENERATIONS
-    with progress.bar("Search", planned * options.population, "candidates") as advance:
+    planned = options.generations or problem.most_generations
+    with session.progress.bar("Search", planned * options.population, "candidates") as advance:
         for number in range(planned):
-            generation = candidates_at(nsga.ask(), options).assign(generation=number)
-            measures = _recalled(run, number, generation[searched].to_numpy())
-            if measures is None:
-                measures = _train(shared, _points(generation), options, pool, advance)
-                record = {"penalties": generation[searched].to_numpy().tolist(), "measures": measures}
-                run.remember("generation", f"{number:04}", record)
+            generation = problem.candidates_at(nsga.ask())
+            settings = generation[problem.variables].to_numpy(float)
+            if (measures := _recalled(session, number, settings)) is None:
+                measures = problem.measure(generation, advance)
+                session.run.remember(
+                    "generation", f"{number:04}", {"penalties": settings.tolist(), "measures": measures}
+                )
                 trained += len(generation)
             else:
                 advance(len(generation))
-            generation[list(MEASURES)] = measures
+            generation[list(problem.measures)] = measures
             nsga.tell(generation[OBJECTIVES].to_numpy())
-            generations.append(generation)
+            generations.append(generation.assign(generation=number))
 
             candidates = pd.concat(generations, ignore_index=True)
-            hypervolumes.append(_hypervolume(candidates, options))
-            on_generation(number, hypervolumes[-1])
-            if options.generations is None and has_levelled(hypervolumes, options.objectives):
+            hypervolumes.append(_hypervolume(candidates, problem))
+            session.tracker.log(metrics={"hypervolume": hypervolumes[-1]}, step=number)
+            if options.generations is None and has_levelled(hypervolumes, problem.plateau):
                 break
 
-    survivors = candidates_at(nsga.survivors(), options).drop_duplicates()
-    front = _front(candidates.merge(survivors, on=SETTINGS), options.pick)
-    columns = ["lambda", "mu", *MEASURES]
-    return Search(
-        candidates[[*columns, "generation", "hidden", "negative_weight"]],
-        front[[*columns, "knee", "hidden", "negative_weight", "picked"]],
-        hypervolumes,
-        trained,
-    )
+    final = candidates.merge(problem.candidates_at(nsga.survivors()).drop_duplicates())
+    front = final.iloc[front_of(final[OBJECTIVES].to_numpy())].drop(columns="generation").reset_index(drop=True)
+    return Search(candidates, front, hypervolumes, trained)
 
 
-def _points(candidates: pd.DataFrame) -> list[Point]:
-    return [Point(*values) for values in zip(*(candidates[name].tolist() for name in SETTINGS), strict=True)]
+def validating_names(dataset: Dataset, trained: list[str], options: EvolutionOptions, count: int) -> list[str]:
+    """The categories that candidates are validated on."""
+    if options.search_categories is None and options.search_on == "first":
+        return trained[:1]
+    if options.search_categories is None:
+        return sorted(rng_for(options.seed, "judges").permutation(trained)[:count].tolist())
+    named = dataset.check_names(options.search_categories)
+    if unfit := [name for name in named if name not in trained]:
+        raise RaysglError(
+            f"The category {unfit[0]!r} is not trained on, so it cannot validate the search. Name another."
+        )
+    return named
 
 
-def _recalled(run: RunFolder, number: int, settings: np.ndarray) -> list[list[float]] | None:
-    record = run.recall("generation", f"{number:04}")
-    if record is None:
-        return None
-    if np.shape(record["penalties"]) != settings.shape or not np.allclose(record["penalties"], settings):
-        raise RaysglError(f"This pymoo cannot replay the search in {run}. Add --overwrite.")
-    return record["measures"]
+def has_levelled(hypervolumes: list[float], plateau: float) -> bool:
+    return len(hypervolumes) > PATIENCE and hypervolumes[-1] <= (1 + plateau) * hypervolumes[-1 - PATIENCE]
 
 
-def _hypervolume(candidates: pd.DataFrame, options: EvolutionOptions) -> float:
-    first = candidates.loc[candidates["generation"] == 0, OBJECTIVES].to_numpy()
-    if not len(front_of(first)):
-        raise RaysglError("Every candidate diverged. Check the features' range, or use --normalize.")
-    # Ω has no upper bound, so the first generation sets one.
-    most_complex = first[front_of(first), 1].max() if options.objectives == "paper" else 1
-    reference = np.maximum(1.1 * np.array([1, most_complex]), 1e-12)
-    return hypervolume(candidates[OBJECTIVES].to_numpy(), reference)
-
-
-def _front(final: pd.DataFrame, pick: str | float) -> pd.DataFrame:
-    """By rising error."""
-    objectives = final[OBJECTIVES].to_numpy()
-    on_front = front_of(objectives)
-    front = final.iloc[on_front].reset_index(drop=True)
-    knee = int(np.argmax(on_front == knee_of(objectives)))
+def with_choice(front: pd.DataFrame, knee: int, pick: str | float) -> pd.DataFrame:
     if isinstance(pick, str):
         picked = knee if pick == "knee" else 0
     else:  # the smallest, if none is small enough
@@ -122,30 +124,19 @@ def _front(final: pd.DataFrame, pick: str | float) -> pd.DataFrame:
     return front.assign(knee=(front.index == knee).astype(int), picked=(front.index == picked).astype(int))
 
 
-def _train(
-    validation_sets: Shared,
-    points: list[Point],
-    options: EvolutionOptions,
-    pool: Pool,
-    advance: Callable[[int], object],
-) -> list[list[float]]:
-    relu_output = options.relu_output and options.objectives != "detection"
-    training = Training(
-        hidden=options.hidden, epochs=options.epochs, batch_size=options.batch_size, relu_output=relu_output
-    )
-    count = min(len(points), pool.gpu_workers() or max(2, len(points) // CPU_STACK))
-    tasks = []
-    for number, part in enumerate(np.array_split(np.arange(len(points)), count)):
-        arguments = (
-            validation_sets,
-            [points[place] for place in part],
-            training,
-            options.seed,
-            options.objectives == "paper",
-        )
-        tasks.append(Task(number, measure, arguments, gpu=True))
-    stacks = {}
-    for number, outcome in pool.map(tasks):
-        stacks[number] = result(outcome, "The search")
-        advance(len(stacks[number]))
-    return [row for number in sorted(stacks) for row in stacks[number]]
+def _recalled(session: Session, number: int, settings: np.ndarray) -> list[list[float]] | None:
+    record = session.run.recall("generation", f"{number:04}")
+    if record is None:
+        return None
+    if np.shape(record["penalties"]) != settings.shape or not np.allclose(record["penalties"], settings):
+        raise RaysglError(f"This pymoo cannot replay the search in {session.run}. Add --overwrite.")
+    return record["measures"]
+
+
+def _hypervolume(candidates: pd.DataFrame, problem: Problem) -> float:
+    first = candidates.loc[candidates["generation"] == 0, OBJECTIVES].to_numpy()
+    if not len(front_of(first)):
+        raise RaysglError("Every candidate diverged. Check the features' range, or use --normalize.")
+    most_complex = problem.most_complex or first[front_of(first), 1].max()
+    reference = np.maximum(1.1 * np.array([1, most_complex]), 1e-12)
+    return hypervolume(candidates[OBJECTIVES].to_numpy(), reference)

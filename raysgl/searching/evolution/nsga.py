@@ -1,5 +1,7 @@
 """pymoo's NSGA-II behind ask and tell."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.core.evaluator import Evaluator
@@ -14,9 +16,17 @@ class Nsga2:
     Its state is a function of the seed and of what it was told, so telling the same again restores it.
     """
 
-    def __init__(self, *, variables: int, population: int, seed: int) -> None:
+    def __init__(self, *, variables: int, population: int, seed: int, first: Sequence[np.ndarray] = ()) -> None:
+        """The first generation opens with the points `first`."""
         self._problem = Problem(n_var=variables, n_obj=2, n_ieq_constr=1, xl=0.0, xu=1.0)
-        self._algorithm = NSGA2(pop_size=population).setup(self._problem, seed=seed, termination=NoTermination())
+        start = {}
+        if first:
+            start["sampling"] = np.vstack([first, np.random.default_rng(seed).random((population, variables))])[
+                :population
+            ]
+        self._algorithm = NSGA2(pop_size=population, **start).setup(
+            self._problem, seed=seed, termination=NoTermination()
+        )
 
     def ask(self) -> np.ndarray:
         """The next generation, a row per candidate."""

@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -13,9 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from raysgl.detectors.registry import create
-from raysgl.searching.categories.metrics import FALSE_POSITIVE_RATES
-from raysgl.searching.categories.shapes import noisy_shape
+from raysgl.searching.metrics import FALSE_POSITIVE_RATES
 from raysgl.searching.report.labels import readable_labels
+from raysgl.searching.report.shapes import noisy_shape
 
 STYLE = {
     "text.parse_math": False,  # a category's name is text
@@ -31,6 +32,7 @@ COLOURS = {
     "ensemble": "#111111",
     "adae-oe": "#d1341f",
     "adae-plus": "#ef8a17",
+    "prototypes": "#ef8a17",
     "adae-sgl": "#c9b400",
     "adae": "#1f6fb5",
     "ae": "#7fb8e0",
@@ -50,17 +52,20 @@ ACCENT, LINE, GREY = COLOURS["adae-oe"], COLOURS["adae"], "#999999"
 SVMS = ("ocsvm", "weighted-ocsvm", "eta-ocsvm", "rocsvm")
 MOST_CATEGORIES = 30
 FRONT_AXES = {
+    "defects": ("Cost in time and size, where the defaults cost 1", "Validation error"),
     "detection": ("Share of non-zero weights", "1 − validation AUC"),
     "held-out": ("Share of non-zero weights", "Relative held-out error"),
     "paper": ("Penalty Ω", "Relative training error"),
 }
 
 
-def draw_all(tables: Mapping[str, pd.DataFrame], curves: Mapping[str, np.ndarray], objectives: str) -> dict[str, bytes]:
+def draw_all(
+    tables: Mapping[str, pd.DataFrame], curves: Mapping[str, np.ndarray], config: Mapping[str, Any]
+) -> dict[str, bytes]:
     """Every figure that the tables allow, by name."""
     drawings: dict[str, Callable[[Figure], None]] = {}
     if "front" in tables:
-        drawings["front"] = partial(_front, tables["candidates"], tables["front"], objectives)
+        drawings["front"] = partial(_front, tables["candidates"], tables["front"], _goal_of(config))
     if curves:
         drawings["methods"] = partial(_methods, tables["means"])
         drawings["roc"] = partial(_roc, curves)
@@ -73,6 +78,10 @@ def draw_all(tables: Mapping[str, pd.DataFrame], curves: Mapping[str, np.ndarray
     if tables["trials"]["train_outliers"].any():
         drawings["boundaries"] = _boundaries
     return {name: _png(draw) for name, draw in drawings.items()}
+
+
+def _goal_of(config: Mapping[str, Any]) -> str:
+    return "defects" if config["task"] == "defects" else config["objectives"]
 
 
 def _colour(method: object) -> str:

@@ -10,6 +10,7 @@ from raysgl.data.dataset import Dataset, stacked
 from raysgl.errors import RaysglError
 from raysgl.features import backbones
 from raysgl.features.embedding import embed_dataset
+from raysgl.options import TaskName
 from raysgl.runs.inputs import list_data
 from raysgl.runs.session import Session
 from raysgl.sampling import rng_for
@@ -22,8 +23,9 @@ MOST = 10_000  # of more, a sample is embedded
 def list_negatives(options: DetectorOptions, progress: Progress) -> Dataset | None:
     if options.negatives is None:
         return None
-    of_data_alone = dict.fromkeys(("category_depth", "path_column", "category_column", "images"))
-    listed = list_data(options.negatives, options.model_copy(update=of_data_alone), progress, need_categories=False)
+    listed = list_data(
+        options.negatives, options.for_another_data(), progress, need_categories=False, task=TaskName.CATEGORIES
+    )
     chosen = np.sort(rng_for(options.seed, "negatives").permutation(len(listed.table))[:MOST])
     return replace(listed, table=listed.table.iloc[chosen])
 

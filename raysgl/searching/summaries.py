@@ -7,12 +7,16 @@ import pandas as pd
 from scipy import stats
 
 from raysgl.detectors.registry import ENSEMBLE, METHODS
-from raysgl.searching.categories.metrics import QUALITY, SPARSITY
-from raysgl.searching.categories.recipes import Weights
-from raysgl.searching.categories.records import Trial
+from raysgl.searching.metrics import AT_THRESHOLD, BY_PIXEL, QUALITY, SPARSITY
+from raysgl.searching.records import Trial, Weights
 
 MEASURES = [*QUALITY, *SPARSITY]
+LATER_MEASURES = [*AT_THRESHOLD, *BY_PIXEL]  # each is a column only where some trial has it
 KEYS = ["category", "method", "train_outliers", "repeat"]
+
+
+def measures_in(table: pd.DataFrame) -> list[str]:
+    return [*MEASURES, *(name for name in LATER_MEASURES if name in table)]
 
 
 def chosen_method(trials: Sequence[Trial]) -> str:
@@ -20,21 +24,24 @@ def chosen_method(trials: Sequence[Trial]) -> str:
     return next((name for name in METHODS if name in names), names[0])
 
 
-def summarise(records: Sequence[Trial], weights: Weights, *, has_negatives: bool) -> dict[str, pd.DataFrame]:
+def summarise(
+    records: Sequence[Trial], weights: Weights, *, has_negatives: bool, chosen: str
+) -> dict[str, pd.DataFrame]:
     """`metrics`, `means` and the rest, by name. All but two describe the first share of planted outliers.
 
     The summaries say which share that is, in their column `train_outliers`.
     """
     rows = [{key: getattr(trial, key) for key in KEYS} | trial.measures for trial in records]
-    trials = pd.DataFrame(rows).reindex(columns=[*KEYS, *MEASURES])
+    trials = pd.DataFrame(rows)
+    trials = trials.reindex(columns=[*KEYS, *measures_in(trials)])
     share = records[0].train_outliers
     main = trials[trials["train_outliers"] == share]
-    metrics = main.groupby(["category", "method"], sort=False)[MEASURES].mean().reset_index()
+    metrics = main.groupby(["category", "method"], sort=False)[measures_in(main)].mean().reset_index()
     means = _means(main, ["method"])
     means["saw_negatives"] = [int(has_negatives and _uses_negatives(name, weights)) for name in means["method"]]
     means["ensemble_weight"] = means["method"].map(weights).astype(float)
 
-    tables = {"means": means, "paired": _paired(metrics, chosen_method(records))}
+    tables = {"means": means, "paired": _paired(metrics, chosen)}
     if (sparse := means[means["method"].isin(["adae", "adae-sgl", "adae-plus", "adae-oe"])]).size:
         tables["sparsity"] = sparse[["method", "auc", "precision", "recall", "f1", *SPARSITY]]
     if (rounds := _rounds([trial for trial in records if trial.train_outliers == share])).size:
@@ -45,6 +52,8 @@ def summarise(records: Sequence[Trial], weights: Weights, *, has_negatives: bool
             saw_negatives=[int(_uses_negatives(name, {})) for name in members["method"]]
         )
     tables = {name: table.assign(train_outliers=share) for name, table in tables.items()}
+    later = measures_in(trials)[len(MEASURES) :]
+    tables["means"] = tables["means"].drop(columns=later).join(means[later])  # a new column goes last
     if trials["train_outliers"].nunique() > 1:
         tables["train-outliers"] = _means(trials, ["method", "train_outliers"]).drop(columns=list(SPARSITY))
     return tables | {"metrics": metrics, "trials": trials}
@@ -74,7 +83,7 @@ def _rounds(trials: Sequence[Trial]) -> pd.DataFrame:
 
 def _means(trials: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Means over categories and repeats, with 95% t intervals over the repeats. One repeat gives no interval."""
-    repeats = trials.groupby([*keys, "repeat"], sort=False)[MEASURES].mean().groupby(keys, sort=False)
+    repeats = trials.groupby([*keys, "repeat"], sort=False)[measures_in(trials)].mean().groupby(keys, sort=False)
     table = repeats.mean()
     for measure in ("auc", "f1"):
         margin = repeats[measure].sem() * stats.t.ppf(0.975, repeats.size() - 1)

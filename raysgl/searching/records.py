@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+Weights = dict[str, float]  # of an ensemble, by member
+
 
 @dataclass(frozen=True)
 class Validation:

@@ -12,7 +12,7 @@ from raysgl.detectors.training.network import Network, sparsity
 from raysgl.detectors.training.plan import Job, Training
 from raysgl.detectors.training.stack import train_stack
 from raysgl.numerics import squared_norms
-from raysgl.searching.categories.metrics import auc
+from raysgl.searching.metrics import auc
 from raysgl.searching.options import EvolutionOptions, Point
 
 HELD_OUT = {"detection": 0.3, "held-out": 0.2, "paper": 0.0}

@@ -1,10 +1,14 @@
 """Section 5.1's measures. Outliers are the positive class, and a higher strangeness means an outlier."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.metrics import precision_recall_curve
 
 QUALITY = ("auc", "f1", "precision", "recall", "f1_at_threshold")
+AT_THRESHOLD = ("recall_at_threshold", "false_alarms")
+BY_PIXEL = ("pixel_auc", "aupro")
 SPARSITY = ("neuron_sparsity", "weight_sparsity", "input_sparsity", "hidden_sparsity")
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 41) ** 2  # denser where good detectors differ
 
@@ -24,13 +28,30 @@ def true_positive_rates(normal: np.ndarray, outliers: np.ndarray) -> list[float]
 def quality(
     normal: np.ndarray, outliers: np.ndarray, threshold: float, ratio: float, rng: np.random.Generator
 ) -> dict[str, float]:
-    """AUC on all rows; the rest on `ratio` outliers to a normal row, sampling whichever side has too many."""
-    area = auc(normal, outliers)
+    """F1 and its parts are on `ratio` outliers to a normal row, sampling whichever side has too many."""
+    whole = {"auc": auc(normal, outliers), "recall_at_threshold": (outliers >= threshold).mean()}
+    whole["false_alarms"] = (normal >= threshold).mean()
     outliers = rng.permutation(outliers)[: max(1, round(ratio * len(normal)))]
     normal = rng.permutation(normal)[: max(1, round(len(outliers) / ratio))]
     scores = np.concatenate([normal, outliers])
     precision, recall, _ = precision_recall_curve(np.arange(len(scores)) >= len(normal), scores)
     f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
     best = f1.argmax()
-    at_threshold = 2 * (outliers > threshold).sum() / ((scores > threshold).sum() + len(outliers))
-    return dict(zip(QUALITY, map(float, (area, f1[best], precision[best], recall[best], at_threshold)), strict=True))
+    at_threshold = 2 * (outliers >= threshold).sum() / ((scores >= threshold).sum() + len(outliers))
+    sampled = {"f1": f1[best], "precision": precision[best], "recall": recall[best], "f1_at_threshold": at_threshold}
+    return {name: float(value) for name, value in (whole | sampled).items()}
+
+
+def in_plain_words(means: Mapping[str, float], outliers: str, seconds: float) -> list[str]:
+    """What a user gets from the served method, as far as it was measured."""
+    parts = []
+    if not np.isnan(recall := means.get("recall_at_threshold", np.nan)):
+        parts.append(f"of 100 {outliers} it catches {100 * recall:.0f}")
+    if not np.isnan(false_alarms := means.get("false_alarms", np.nan)):
+        parts.append(f"of 100 good pictures it flags {100 * false_alarms:.0f}")
+    if seconds:
+        parts.append(
+            f"a picture takes {1000 * seconds:.2g} ms" if seconds < 0.01 else f"a picture takes {1000 * seconds:.0f} ms"
+        )
+    sentence = ", and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return [f"{sentence[0].upper()}{sentence[1:]}."] if parts else []

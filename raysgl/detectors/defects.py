@@ -1,0 +1,178 @@
+"""From the patches of good pictures to a score and a map for a new one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import ndimage
+from sklearn.base import BaseEstimator, clone
+
+from raysgl.detectors.base import Detector, learn_together
+from raysgl.detectors.layout import CELLS, LayoutAutoencoder, pooled
+from raysgl.detectors.ramp import RampOCSVM
+from raysgl.numerics import robust_spread
+
+MIN_PICTURES = 3
+FOLDS = 5
+WORST_PATCHES, WORST_CELLS = 5, 2  # a picture's error is the mean of these
+COLOUR_WEIGHT = 2.0  # beside a token of length 1, which says little about colour
+USUAL_SPREAD, USUAL_WEIGHT = 0.2, 10  # of good pictures' log errors, and as how many pictures that counts
+LEFT_OUT, SUSPECT = 2.5, 4.0  # scores from which a training picture is not learned, and from which it is named
+MOST_LEFT_OUT = 0.2
+SMOOTHING = 0.7  # of a map, in patches
+USUAL_PLACE = 0.5  # how much a map favours the places where good pictures vary, which is where the part is
+FLOOR = 1e-6
+
+
+@dataclass(frozen=True)
+class Patches:
+    """One picture. `tokens` is (rows, columns, features), and `colours` is (rows, columns, 3), from 0 to 1."""
+
+    tokens: np.ndarray
+    colours: np.ndarray
+
+    def rows(self) -> np.ndarray:
+        return self.tokens.reshape(-1, self.tokens.shape[2]).astype(np.float32)
+
+    def cells(self) -> np.ndarray:
+        return pooled(np.concatenate([self.tokens, COLOUR_WEIGHT * self.colours], axis=2, dtype=np.float32))
+
+
+@dataclass(frozen=True)
+class Inspected:
+    """`score` is about 0 for a good picture, in units of their spread. `heat` has a value for each patch."""
+
+    score: float
+    heat: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Errors:
+    patches: np.ndarray
+    cells: np.ndarray
+
+    def logs(self) -> list[float]:
+        return [log_of_worst(self.patches, WORST_PATCHES), log_of_worst(self.cells, WORST_CELLS)]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DefectDetector(BaseEstimator):
+    """A detector of patches, and one of the whole picture's layout, standardised on folds of pictures and added.
+
+    patch_detector: any of raysgl's detectors, unfitted.
+    layout_weight: how much the layout counts, where the patches count 1. With 0 there is no such member.
+    screen: leave out the training pictures that look defective, since boosting would learn their flaws by heart.
+    most_rows: the patches that the detector learns from.
+
+    After `fit`, `held_out_scores_` has each training picture's score by models that did not learn it.
+    """
+
+    patch_detector: Detector
+    layout_weight: float = 0.4
+    screen: bool = True
+    most_rows: int = 50_000
+    random_state: int = 0
+
+    patches_: Detector = field(init=False)
+    layout_: LayoutAutoencoder | None = field(init=False)
+    centres_: np.ndarray = field(init=False)  # of both members' log errors
+    spreads_: np.ndarray = field(init=False)
+    usual_: np.ndarray = field(init=False)  # (CELLS, CELLS): good patches' log error by place, about its mean
+    held_out_scores_: np.ndarray = field(init=False)
+    left_out_: np.ndarray = field(init=False)  # the numbers of the pictures that the screen left out
+
+    def fit(self, pictures: Sequence[Patches], flaws: np.ndarray) -> "DefectDetector":
+        """`flaws` are the tokens of some flawed patches, a row each. There may be none."""
+        cells = np.stack([picture.cells() for picture in pictures]) if self.layout_weight else np.empty(len(pictures))
+        everyone = np.arange(len(pictures))
+        self.left_out_ = everyone[:0]
+        self._fit_folds(pictures, cells, flaws, everyone)
+        if self.screen:
+            self.left_out_ = _screened(self.held_out_scores_)
+        kept = np.setdiff1d(everyone, self.left_out_)
+        if len(self.left_out_):
+            self._fit_folds(pictures, cells, flaws, kept)
+        ((self.patches_, self.layout_),) = self._members(pictures, cells, flaws, [kept])
+        return self
+
+    def inspect(self, picture: Patches) -> Inspected:
+        errors = _errors(picture, self.patches_, self.layout_)
+        shape = errors.patches.shape
+        smooth = np.log(ndimage.gaussian_filter(errors.patches, SMOOTHING, mode="nearest") + FLOOR)
+        maps = [smooth + USUAL_PLACE * _stretched(self.usual_, shape), _stretched(np.log(errors.cells + FLOOR), shape)]
+        return Inspected(float(self._blended(np.array(errors.logs()))), self._blended(np.stack(maps, axis=2)))
+
+    @property
+    def weight_count(self) -> int:
+        return getattr(self.patches_, "weight_count", 0) + (self.layout_.weight_count if self.layout_ else 0)
+
+    def _blended(self, logs: np.ndarray) -> np.ndarray:
+        weights = np.array([1, self.layout_weight]) / (1 + self.layout_weight)
+        return ((logs - self.centres_) / self.spreads_) @ weights
+
+    def _fit_folds(self, pictures: Sequence[Patches], cells: np.ndarray, flaws: np.ndarray, kept: np.ndarray) -> None:
+        """Every picture is scored by one fold, whether or not it is kept."""
+        fold_of = np.random.default_rng(self.random_state).permutation(len(pictures)) % FOLDS
+        folds = np.unique(fold_of)
+        members = self._members(pictures, cells, flaws, [kept[fold_of[kept] != fold] for fold in folds])
+        errors = [_errors(picture, *members[fold]) for fold, picture in zip(fold_of, pictures, strict=True)]
+        logs = np.array([one.logs() for one in errors])
+        spreads = np.array([robust_spread(column) for column in logs[kept].T])
+        self.centres_ = np.median(logs[kept], axis=0)
+        self.spreads_ = np.sqrt(np.average([spreads**2, [USUAL_SPREAD**2] * 2], 0, [len(kept), USUAL_WEIGHT]))
+        usual = np.mean([pooled(np.log(errors[number].patches + FLOOR)[..., None]) for number in kept], axis=0)
+        self.usual_ = (usual - usual.max()).reshape(CELLS, CELLS)
+        self.held_out_scores_ = self._blended(logs)
+
+    def _members(
+        self, pictures: Sequence[Patches], cells: np.ndarray, flaws: np.ndarray, training_sets: list[np.ndarray]
+    ) -> list[tuple[Detector, LayoutAutoencoder | None]]:
+        """On a GPU they train as one stack. On a CPU that gains nothing, and would hold all their rows at once."""
+        detectors = [clone(self.patch_detector) for _ in training_sets]
+        size = 1 if getattr(self.patch_detector, "device", "cpu") == "cpu" else len(detectors)
+        for start in range(0, len(detectors), size):
+            chosen = [[pictures[number] for number in numbers] for numbers in training_sets[start : start + size]]
+            datasets = [sampled_rows(some, self.most_rows, self.random_state) for some in chosen]
+            learn_together(detectors[start : start + size], datasets, [flaws] * size, self.random_state)
+        layouts = [LayoutAutoencoder.fit(cells[numbers]) if self.layout_weight else None for numbers in training_sets]
+        return list(zip(detectors, layouts, strict=True))
+
+    def _restore(self) -> None:
+        """Nothing is derived from the saved attributes."""
+
+
+def sampled_rows(pictures: Sequence[Patches], most: int, seed: int) -> np.ndarray:
+    rng, each = np.random.default_rng(seed), -(-most // len(pictures))
+    return np.concatenate([rows[rng.permutation(len(rows))[:each]] for rows in map(Patches.rows, pictures)])
+
+
+def patch_errors(detector: Detector, picture: Patches) -> np.ndarray:
+    """(rows, columns), and positive. The scores of some detectors are not, and count as logarithms."""
+    strangeness = -detector.score_samples(picture.rows()).reshape(picture.tokens.shape[:2])
+    return strangeness if detector.gives_distances else np.exp(strangeness.clip(-30, 30))
+
+
+def log_of_worst(errors: np.ndarray, count: int) -> float:
+    return float(np.log(np.sort(errors, axis=None)[-count:].mean() + FLOOR))
+
+
+def _errors(picture: Patches, detector: Detector, layout: LayoutAutoencoder | None) -> _Errors:
+    return _Errors(patch_errors(detector, picture), layout.errors(picture.cells()) if layout else np.ones((1, 1)))
+
+
+def _stretched(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    zoom = np.divide(shape, cells.shape)
+    return ndimage.zoom(cells, zoom, order=1, mode="nearest", grid_mode=True)
+
+
+def _screened(scores: np.ndarray) -> np.ndarray:
+    """The pictures on the flat part of a one-class SVM's ramp loss, as far as their scores are high too.
+
+    Only a high score is strange, so the low ones are made alike.
+    """
+    rows = scores.clip(0)[:, None]
+    ramp = RampOCSVM(nu=2 * MOST_LEFT_OUT, r=0.5, width=4.0, normalize=False)
+    learn_together([ramp], [rows], [rows[:0]], 0)
+    doubtful = ramp.saturated_[scores[ramp.saturated_] > LEFT_OUT]
+    most = min(int(np.ceil(MOST_LEFT_OUT * len(scores))), max(0, len(scores) - MIN_PICTURES - 1))
+    return np.sort(doubtful[np.argsort(-scores[doubtful])][:most])

@@ -1,0 +1,59 @@
+"""A linear autoencoder of the whole picture, which notices a part that is missing, misplaced, or wrong for the rest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysgl.numerics import squared_norms, unit_rows
+
+CELLS = 12  # along each side of the picture
+WIDTH = 64  # of a cell's features
+UNITS = 16
+RIDGE = 0.1  # on the covariance of the residuals, in units of its mean variance
+
+
+@dataclass
+class LayoutAutoencoder:
+    """It takes pictures as arrays of shape (pictures, CELLS², features)."""
+
+    projection: np.ndarray  # (features, WIDTH)
+    mean: np.ndarray  # (CELLS², WIDTH)
+    units: np.ndarray  # (UNITS, CELLS² × WIDTH): the ways in which good pictures differ as a whole
+    whitening: np.ndarray  # (WIDTH, WIDTH)
+    scales: np.ndarray  # (CELLS²,): where good pictures vary more, an error counts less
+
+    @classmethod
+    def fit(cls, pictures: np.ndarray) -> "LayoutAutoencoder":
+        centred = (pictures - pictures.mean(axis=0)).reshape(-1, pictures.shape[2])
+        projection = np.linalg.eigh(centred.T @ centred)[1][:, -WIDTH:]
+        rows = (centred @ projection).reshape(len(pictures), -1)
+        strongest = np.linalg.eigh(rows @ rows.T)[1][:, ::-1][:, : min(UNITS, len(rows) // 3)]
+        units = unit_rows(strongest.T @ rows)
+        residuals = (rows - rows @ units.T @ units).reshape(-1, projection.shape[1])
+        variances, directions = np.linalg.eigh(residuals.T @ residuals / len(residuals))
+        whitening = directions / np.sqrt(variances.clip(0) + RIDGE * variances.mean() + 1e-10)
+        errors = squared_norms(residuals @ whitening).reshape(len(pictures), -1)
+        return cls(projection, pictures.mean(axis=0) @ projection, units, whitening, np.sqrt(errors.mean(axis=0) + 1))
+
+    def errors(self, picture: np.ndarray) -> np.ndarray:
+        """Of one picture, as (CELLS, CELLS)."""
+        row = (picture @ self.projection - self.mean).ravel()
+        residuals = (row - self.units @ row @ self.units).reshape(self.mean.shape)
+        return (squared_norms(residuals @ self.whitening) / self.scales).reshape(CELLS, CELLS)
+
+    @property
+    def weight_count(self) -> int:
+        return sum(array.size for array in vars(self).values())
+
+
+def pooled(grid: np.ndarray) -> np.ndarray:
+    """From (rows, columns, features) to (CELLS², features): each cell is the mean of what it covers."""
+    by_rows = np.tensordot(cell_shares(grid.shape[0]), grid, 1)
+    return (cell_shares(grid.shape[1]) @ by_rows).reshape(CELLS**2, -1)
+
+
+def cell_shares(length: int) -> np.ndarray:
+    """(CELLS, length): how much of each cell lies in each row."""
+    edges, starts = np.linspace(0, length, CELLS + 1), np.arange(length)
+    overlaps = (np.minimum(edges[1:, None], starts + 1) - np.maximum(edges[:-1, None], starts)).clip(0)
+    return (overlaps * CELLS / length).astype(np.float32)

@@ -1,0 +1,84 @@
+"""What the models of both tasks share: a mapping from each category to its model, and reading pictures for them."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, TypeVar
+
+from PIL import Image
+
+from raysgl.data.backbone import Backbone
+from raysgl.data.dataset import category_name
+from raysgl.data.pixels import images
+from raysgl.detectors.registry import CLASSES
+from raysgl.detectors.saving import from_bytes
+from raysgl.errors import RaysglError, unknown
+from raysgl.features import backbones
+from raysgl.models.store import Index, ModelEntry
+from raysgl.runs.folder import RunFolder
+
+# Features, a row per image; or PIL images, their files' bytes or their paths; or one of those.
+Inputs = Any
+Picture = Image.Image | bytes | str | os.PathLike
+Model = TypeVar("Model")
+
+
+class SavedModels(Mapping[str, Model]):
+    """Models are read when first used."""
+
+    def __init__(self, run: RunFolder, index: Index, method: str | None = None) -> None:
+        self.index = index
+        self.method: str = method or index.method
+        self.entries = {name: saved[self.method] for name, saved in index.entries.items() if self.method in saved}
+        if not self.entries:
+            raise unknown("saved method", self.method, next(iter(index.entries.values())))
+        self._run = run
+        self._loaded: dict[str, Model] = {}
+
+    def __getitem__(self, category: object) -> Model:
+        name = category_name(category)
+        if name not in self._loaded:
+            entry = self.entries[name]
+            self._loaded[name] = self._model(name, from_bytes(self.file_of(name), entry.file, CLASSES), entry)
+        return self._loaded[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} {self.method} models of {self._run}>"
+
+    def file_of(self, category: str) -> bytes:
+        return self._run.read(f"models/{self.entries[category].file}")
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        if self.index.backbone is None:
+            raise RaysglError(
+                f"{self._run} was trained on ready-made features. Give features of the same kind, not images."
+            )
+        return backbones.from_record(self.index.backbone)
+
+    def decoded(self, item: Any, number: int, side: int | None) -> Image.Image:
+        """`number` is its place among the inputs, and `side` is as for `images.decode`."""
+        try:
+            if isinstance(item, Image.Image):
+                return images.as_seen(item, self.backbone.decoding).image
+            data = item if isinstance(item, bytes) else images.read_file(str(item))
+            return images.decode(data, side, self.backbone.decoding).image
+        except (images.UnreadableError, OSError) as error:
+            name = f", {item}" if isinstance(item, str | os.PathLike) else ""
+            raise RaysglError(f"Cannot use item {number} (counted from 0){name}: {error}.") from error
+
+    def _model(self, category: str, detector: Any, entry: ModelEntry) -> Model:
+        raise NotImplementedError
+
+
+def filed_as(category: Any, count: int) -> list[str]:
+    filed = [""] * count if category is None else [category_name(name) for name in category]
+    if len(filed) != count:
+        raise RaysglError(f"Got {count} images and {len(filed)} categories. Give one category for each image.")
+    return filed

@@ -1,0 +1,87 @@
+"""The models of the task `defects`: each says whether a picture of its product is flawed, and where."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raysgl.detectors.defects import DefectDetector, Inspected, Patches
+from raysgl.errors import RaysglError
+from raysgl.features.patches import embed_patches
+from raysgl.models.base import Inputs, Picture, SavedModels, filed_as
+from raysgl.models.heatmaps import grey_levels, worst_spot
+from raysgl.models.store import ModelEntry
+
+DEFECT = "a defect"  # the `reason` of a flagged picture
+Size = tuple[int, int]  # width and height, as the picture is seen: turned by its EXIF orientation
+
+
+class ProductModel:
+    """One product's model. It takes PIL images, their files' bytes, or their paths."""
+
+    def __init__(self, models: "ProductModels", category: str, detector: DefectDetector, entry: ModelEntry) -> None:
+        self.category = category
+        self.detector = detector
+        self._models = models
+        self._entry = entry
+
+    def score(self, inputs: Inputs) -> np.ndarray:
+        """The `score` column of `raysgl score`: about 0 for a good picture, and higher is worse."""
+        return np.array([self.detector.inspect(patches).score for patches, _ in self._models.embedded(inputs)])
+
+    def probability(self, inputs: Inputs) -> np.ndarray:
+        """The `probability` column, which is 0.5 at the run's threshold."""
+        return self._entry.calibration.probability(self.score(inputs))
+
+    def heatmap(self, image: Picture, *, threshold: float = 0.5, false_alarms: float | None = None) -> np.ndarray:
+        """uint8, as high and as wide as the upright picture. It reaches 128 exactly if the picture is flagged."""
+        ((patches, size),) = self._models.embedded(image)
+        return grey_levels(self.detector.inspect(patches), size, self._entry.cut(threshold, false_alarms))
+
+
+class ProductModels(SavedModels[ProductModel]):
+    """A mapping from each product to its model."""
+
+    def _model(self, category: str, detector: DefectDetector, entry: ModelEntry) -> ProductModel:
+        return ProductModel(self, category, detector, entry)
+
+    def score(
+        self,
+        inputs: Inputs,
+        category: Sequence[object] | None = None,
+        *,
+        threshold: float = 0.5,
+        false_alarms: float | None = None,
+    ) -> pd.DataFrame:
+        """Judge each picture as its product or, if that is missing or unknown, as the one that it is most like."""
+        count = 1 if isinstance(inputs, Picture) else len(inputs)
+        rows = []
+        for filed, (patches, size) in zip(filed_as(category, count), self.embedded(inputs), strict=True):
+            product = product_of(patches, filed, self.entries)
+            inspected, entry = self[product].detector.inspect(patches), self.entries[product]
+            row = verdict(inspected, size, entry, entry.cut(threshold, false_alarms))
+            rows.append(row | {"suggested_category": "" if product == filed else product})
+        return pd.DataFrame(rows, columns=["score", "probability", "outlier", "suggested_category", "reason", "x", "y"])
+
+    def embedded(self, inputs: Inputs) -> Iterator[tuple[Patches, Size]]:
+        for number, item in enumerate([inputs] if isinstance(inputs, Picture) else inputs):
+            if not isinstance(item, Picture):
+                raise RaysglError("A model for defects looks at parts of pictures. Give PIL images, bytes or paths.")
+            image = self.decoded(item, number, None)
+            yield embed_patches(self.backbone, image).patches(), image.size
+
+
+def product_of(patches: Patches, filed: str, entries: Mapping[str, ModelEntry]) -> str:
+    if filed in entries:
+        return filed
+    centre = patches.rows().mean(axis=0)
+    return min(entries, key=lambda name: float(np.linalg.norm(centre - entries[name].centre)))
+
+
+def verdict(inspected: Inspected, size: Size, entry: ModelEntry, cut: float) -> dict[str, Any]:
+    """A picture's cells in a table of scores."""
+    is_flagged, (x, y) = inspected.score >= cut, worst_spot(inspected, size)
+    probability = float(entry.calibration.probability(np.array(inspected.score)))
+    row = {"score": inspected.score, "probability": probability, "outlier": int(is_flagged)}
+    return row | {"reason": DEFECT if is_flagged else "", "x": x, "y": y}

@@ -1,0 +1,29 @@
+"""`score`: open a run's models, list DATA, and hand over to the job that made them."""
+
+from raysgl.cleaning import score as whole_pictures
+from raysgl.cleaning.fitting import open_models
+from raysgl.compute.pool import open_pool
+from raysgl.compute.progress import Progress
+from raysgl.data.sources import Source
+from raysgl.models.products import ProductModels
+from raysgl.options import ScoreOptions
+from raysgl.results import ScoreResult
+from raysgl.runs.inputs import list_data
+from raysgl.runs.outputs import check_apart_from_data, check_output_file
+from raysgl.searching.defects import score as defects
+
+
+def score(run: str, source: Source, out: str | None, options: ScoreOptions) -> ScoreResult:
+    progress = Progress(quiet=options.quiet, verbose=options.verbose)
+    if out is not None:
+        check_output_file(out)
+    with open_pool(options, progress, impatient=True) as pool:
+        models = open_models(run, options.method, pool, progress)
+        is_for_defects = isinstance(models, ProductModels)
+        dataset = list_data(source, options, progress, need_categories=False, may_mean_defects=is_for_defects)
+        dataset = dataset.only(options.categories)
+        if out is not None:
+            check_apart_from_data(out, dataset)
+        if isinstance(models, ProductModels):
+            return defects.score(models, dataset, out, options, pool, progress)
+        return whole_pictures.score(run, models, dataset, out, options, pool, progress)
