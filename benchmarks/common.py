@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 
 from raysgl.numerics import unit_rows
 
 IN_PROCESS: dict[str, Any] = {"workers": 0, "tracking": False, "quiet": True}
+# Slow work, such as a peer's, is kept in the folder that RAYSGL_SCRATCH names. Without it, nothing is kept.
+kept_between_runs = joblib.Memory(os.environ.get("RAYSGL_SCRATCH"), verbose=0).cache
 
 
 def data_folder() -> Path:
@@ -22,6 +25,10 @@ def data_folder() -> Path:
 
 def feature_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted((data_folder() / "features").glob("*.npz"))}
+
+
+def product_folders() -> dict[str, Path]:
+    return {path.name: path for path in sorted((data_folder() / "defects").iterdir()) if path.is_dir()}
 
 
 def clusters(categories: int, rows: int, width: int = 384, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:

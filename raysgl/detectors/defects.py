@@ -8,7 +8,7 @@ from scipy import ndimage
 from sklearn.base import BaseEstimator, clone
 
 from raysgl.detectors.base import Detector, learn_together
-from raysgl.detectors.layout import CELLS, LayoutAutoencoder, pooled
+from raysgl.detectors.layout import LayoutAutoencoder, fixedness, pooled
 from raysgl.detectors.ramp import RampOCSVM
 from raysgl.numerics import robust_spread
 
@@ -20,7 +20,6 @@ USUAL_SPREAD, USUAL_WEIGHT = 0.2, 10  # of good pictures' log errors, and as how
 LEFT_OUT, SUSPECT = 2.5, 4.0  # scores from which a training picture is not learned, and from which it is named
 MOST_LEFT_OUT = 0.2
 SMOOTHING = 0.7  # of a map, in patches
-USUAL_PLACE = 0.5  # how much a map favours the places where good pictures vary, which is where the part is
 FLOOR = 1e-6
 
 
@@ -60,7 +59,8 @@ class DefectDetector(BaseEstimator):
     """A detector of patches, and one of the whole picture's layout, standardised on folds of pictures and added.
 
     patch_detector: any of raysgl's detectors, unfitted.
-    layout_weight: how much the layout counts, where the patches count 1. With 0 there is no such member.
+    layout_weight: how much the layout counts, where the patches count 1, if the part always lies the same way. It
+        counts less as far as it does not. With 0 there is no such member.
     screen: leave out the training pictures that look defective, since boosting would learn their flaws by heart.
     most_rows: the patches that the detector learns from.
 
@@ -68,7 +68,7 @@ class DefectDetector(BaseEstimator):
     """
 
     patch_detector: Detector
-    layout_weight: float = 0.4
+    layout_weight: float = 0.7
     screen: bool = True
     most_rows: int = 50_000
     random_state: int = 0
@@ -77,7 +77,7 @@ class DefectDetector(BaseEstimator):
     layout_: LayoutAutoencoder | None = field(init=False)
     centres_: np.ndarray = field(init=False)  # of both members' log errors
     spreads_: np.ndarray = field(init=False)
-    usual_: np.ndarray = field(init=False)  # (CELLS, CELLS): good patches' log error by place, about its mean
+    weights_: np.ndarray = field(init=False)  # of both members. They add up to 1
     held_out_scores_: np.ndarray = field(init=False)
     left_out_: np.ndarray = field(init=False)  # the numbers of the pictures that the screen left out
 
@@ -99,7 +99,7 @@ class DefectDetector(BaseEstimator):
         errors = _errors(picture, self.patches_, self.layout_)
         shape = errors.patches.shape
         smooth = np.log(ndimage.gaussian_filter(errors.patches, SMOOTHING, mode="nearest") + FLOOR)
-        maps = [smooth + USUAL_PLACE * _stretched(self.usual_, shape), _stretched(np.log(errors.cells + FLOOR), shape)]
+        maps = [smooth, _stretched(np.log(errors.cells + FLOOR), shape)]
         return Inspected(float(self._blended(np.array(errors.logs()))), self._blended(np.stack(maps, axis=2)))
 
     @property
@@ -107,8 +107,7 @@ class DefectDetector(BaseEstimator):
         return getattr(self.patches_, "weight_count", 0) + (self.layout_.weight_count if self.layout_ else 0)
 
     def _blended(self, logs: np.ndarray) -> np.ndarray:
-        weights = np.array([1, self.layout_weight]) / (1 + self.layout_weight)
-        return ((logs - self.centres_) / self.spreads_) @ weights
+        return ((logs - self.centres_) / self.spreads_) @ self.weights_
 
     def _fit_folds(self, pictures: Sequence[Patches], cells: np.ndarray, flaws: np.ndarray, kept: np.ndarray) -> None:
         """Every picture is scored by one fold, whether or not it is kept."""
@@ -120,8 +119,8 @@ class DefectDetector(BaseEstimator):
         spreads = np.array([robust_spread(column) for column in logs[kept].T])
         self.centres_ = np.median(logs[kept], axis=0)
         self.spreads_ = np.sqrt(np.average([spreads**2, [USUAL_SPREAD**2] * 2], 0, [len(kept), USUAL_WEIGHT]))
-        usual = np.mean([pooled(np.log(errors[number].patches + FLOOR)[..., None]) for number in kept], axis=0)
-        self.usual_ = (usual - usual.max()).reshape(CELLS, CELLS)
+        layout_weight = self.layout_weight and self.layout_weight * fixedness(cells[kept])
+        self.weights_ = np.array([1, layout_weight]) / (1 + layout_weight)
         self.held_out_scores_ = self._blended(logs)
 
     def _members(

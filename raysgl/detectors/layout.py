@@ -46,6 +46,12 @@ class LayoutAutoencoder:
         return sum(array.size for array in vars(self).values())
 
 
+def fixedness(pictures: np.ndarray) -> float:
+    """The share of the cells' variance that their place explains: near 1 for a part in a jig, and 0 for a texture."""
+    within_places = pictures.var(axis=0, ddof=1).sum(axis=1).mean()
+    return float(np.clip(1 - within_places / (pictures.var(axis=(0, 1)).sum() + 1e-12), 0, 1))
+
+
 def pooled(grid: np.ndarray) -> np.ndarray:
     """From (rows, columns, features) to (CELLS², features): each cell is the mean of what it covers."""
     by_rows = np.tensordot(cell_shares(grid.shape[0]), grid, 1)

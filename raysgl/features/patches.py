@@ -14,10 +14,10 @@ from raysgl.detectors.defects import Patches
 from raysgl.errors import RaysglError
 from raysgl.features.backbones import PIXELS
 from raysgl.features.encoder import embed_squares
-from raysgl.features.framing import REDUCING_GAP
 
 BAND = 2  # neighbouring layers that are kept as one. A candidate of the search uses whole bands
-TILE_PATCHES, TILE_SIDE = 1100, 52  # at most, since attention grows with the square of a tile's patches
+TILE_PATCHES = 1100  # at most, since attention grows with the square of a tile's patches
+SQUARE_TILE, LONGEST_TILE = math.isqrt(TILE_PATCHES), 52  # patches along a side
 MARGIN = 2  # patches that a tile sees beyond its own, so that no seam shows
 MOST_PATCHES = 256  # along one side
 CONVOLUTIONAL_STAGES = (2, 3)
@@ -69,17 +69,20 @@ def grid_of(size: tuple[int, int], side: int) -> tuple[int, int]:
 
 def tiles_of(rows: int, columns: int) -> list[tuple[slice, slice]]:
     """Without their margins, they cover the grid once."""
-    down, across = -(-rows // TILE_SIDE), -(-columns // TILE_SIDE)
-    while rows * columns / (down * across) > TILE_PATCHES:
-        down, across = (down + 1, across) if rows / down > columns / across else (down, across + 1)
+    across = math.ceil(columns / _tile_length(rows))
+    down = math.ceil(rows / _tile_length(math.ceil(columns / across)))
     heights = [slice(rows * part // down, rows * (part + 1) // down) for part in range(down)]
     widths = [slice(columns * part // across, columns * (part + 1) // across) for part in range(across)]
     return [(height, width) for height in heights for width in widths]
 
 
+def _tile_length(other_side: int) -> int:
+    return min(max(TILE_PATCHES // other_side, SQUARE_TILE), LONGEST_TILE)
+
+
 def embed_patches(backbone: Backbone, image: Image.Image, device: str = "cpu") -> Bands:
     rows, columns = grid_of(image.size, backbone.side)
-    resized = image.resize((columns * PATCH, rows * PATCH), Image.Resampling.BICUBIC, reducing_gap=REDUCING_GAP)
+    resized = image.resize((columns * PATCH, rows * PATCH), Image.Resampling.BICUBIC)
     pixels = np.asarray(resized)
     colours = np.asarray(resized.reduce(PATCH), np.float32) / 255
     if backbone.name == PIXELS:

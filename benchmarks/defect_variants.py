@@ -1,0 +1,136 @@
+"""The defect detector under other conditions and with other constants, on tokens that are embedded once.
+
+Arguments choose among `boosting`, `dirty`, `few` and `choices`. The default is all.
+"""
+
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from unittest import mock
+
+import joblib
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.common import kept_between_runs, product_folders, show
+from raysgl.detectors import defects, prototypes
+from raysgl.detectors.defects import DefectDetector, Patches
+from raysgl.detectors.prototypes import PatchADAE
+from raysgl.features import backbones
+from raysgl.features.patches import for_patches, layer_choices
+from raysgl.searching.defects.fanout import FLAWED_VIEWS
+from raysgl.searching.defects.products import Picture
+from raysgl.searching.defects.tokens import View, embed_views
+from raysgl.searching.defects.tuning import USUAL_SIZE
+
+SEEDS = range(3)
+# Each is a module, a constant, and a value in place of its own.
+CHOICES = [
+    (prototypes, "BOOST", 2),
+    (prototypes, "RIDGE", 0.1),
+    (defects, "WORST_PATCHES", 2),
+    (defects, "COLOUR_WEIGHT", 0.0),
+]
+
+
+@dataclass(frozen=True)
+class Tokens:
+    train: list[Patches]
+    flaws: list[np.ndarray]  # the patches of synthetic flaws, on each of the first training pictures
+    test: list[Patches]
+    is_defect: np.ndarray
+
+    def auc(self, seed: int = 0, patches: PatchADAE | None = None, **settings: object) -> float:
+        detector = DefectDetector(patch_detector=patches or PatchADAE(), random_state=seed, **settings)
+        detector.fit(self.train, np.concatenate(self.flaws, dtype=np.float32))
+        return roc_auc_score(self.is_defect, [detector.inspect(picture).score for picture in self.test])
+
+    def dirty(self, seed: int = 0) -> tuple["Tokens", "Tokens"]:
+        """Without and with defects as a tenth of the training pictures. Both tests lack those."""
+        planted = np.random.default_rng(seed).permutation(np.flatnonzero(self.is_defect))[: round(len(self.train) / 9)]
+        rest = np.setdiff1d(np.arange(len(self.test)), planted)
+        clean = replace(self, test=[self.test[number] for number in rest], is_defect=self.is_defect[rest])
+        return clean, replace(clean, train=self.train + [self.test[number] for number in planted])
+
+
+@kept_between_runs
+def tokens_of(product: Path) -> dict[str, object]:
+    backbone = replace(backbones.resolve(backbones.DEFAULT), engine=backbones.QUICK)
+    backbone = for_patches(backbone, USUAL_SIZE, layer_choices(backbone)[0])
+
+    def embedded(paths: list[Path], seed: int | None = None) -> list[tuple[Patches, np.ndarray]]:
+        views = [View(Picture(path.name, str(path)), seed) for path in paths]
+        return [(bands.patches(), is_flawed) for bands, is_flawed in embed_views(backbone, views)]
+
+    train, test = sorted(product.glob("train/good/*")), sorted(product.glob("test/*/*"))
+    return {
+        "train": [patches for patches, _ in embedded(train)],
+        "flaws": [patches.tokens[is_flawed] for patches, is_flawed in embedded(train[:FLAWED_VIEWS], 0)],
+        "test": [patches for patches, _ in embedded(test)],
+        "is_defect": np.array([path.parent.name != "good" for path in test]),
+    }
+
+
+def by_product(measure: Callable[[Tokens], dict[str, float]]) -> pd.DataFrame:
+    folders = product_folders()
+    work = joblib.delayed(lambda folder: measure(Tokens(**tokens_of(folder))))
+    table = pd.DataFrame(joblib.Parallel(-1)(map(work, folders.values())), index=list(folders)).T
+    return table.assign(mean=table.mean(axis=1))
+
+
+def boosting() -> None:
+    """The patches alone, so that nothing else makes up for them."""
+    usual = PatchADAE()
+    forms = {"boosted": usual, "one round": PatchADAE(n_rounds=1, hidden=usual.n_rounds * usual.hidden)}
+
+    def measure(tokens: Tokens) -> dict[str, float]:
+        return {
+            f"{name}, seed {seed}": tokens.auc(seed, patches, layout_weight=0, screen=False)
+            for name, patches in forms.items()
+            for seed in SEEDS
+        }
+
+    show("Boosting, against one round with as many units", by_product(measure))
+
+
+def dirty() -> None:
+    def measure(tokens: Tokens) -> dict[str, float]:
+        clean, planted = tokens.dirty()
+        return {"clean": clean.auc(), "dirty": planted.auc(), "dirty, unscreened": planted.auc(screen=False)}
+
+    show("With a tenth of the training pictures defective", by_product(measure))
+
+
+def few() -> None:
+    def measure(tokens: Tokens) -> dict[str, float]:
+        parts = [slice(start, start + 8) for start in (0, 8)]
+        samples = [replace(tokens, train=tokens.train[part], flaws=tokens.flaws[part]) for part in parts]
+        return {f"sample {number}": sample.auc() for number, sample in enumerate(samples)}
+
+    show("From 8 good pictures", by_product(measure))
+
+
+def choices() -> None:
+    """Each product is then scored with the variant that is best on the others."""
+
+    def measure(tokens: Tokens) -> dict[str, float]:
+        areas = {"no layout": tokens.auc(layout_weight=0, screen=False)}
+        for choice in [None, *CHOICES]:
+            with mock.patch.object(sys.modules[choice[0].__name__], *choice[1:]) if choice else nullcontext():
+                areas[f"{choice[1]} = {choice[2]}" if choice else "defaults"] = tokens.auc(screen=False)
+        return areas
+
+    table = by_product(measure)
+    areas = table.drop(columns="mean")
+    left_out = pd.Series({name: areas[name][areas.drop(columns=name).mean(axis=1).idxmax()] for name in areas})
+    table.loc["chosen without that product"] = [*left_out, left_out.mean()]
+    show("AUC by variant, without the screen", table)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (boosting, dirty, few, choices)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
