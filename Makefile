@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint bench bench-quality
+.PHONY: install demo test test-slow test-gpu lint bench bench-quality
 
 install: .venv/.installed
 
@@ -15,13 +15,20 @@ install: .venv/.installed
 	touch $@
 
 demo: install
-	$(BIN)/raysgl search digits --out runs/demo --overwrite
+	$(BIN)/python examples/drawn_parts.py runs/parts
+	$(BIN)/raysgl search runs/parts --backbone pixels --out runs/demo --overwrite
+	$(BIN)/raysgl score runs/demo runs/parts/test --out runs/demo.csv --maps runs/demo-maps --report runs/demo.html
+	@echo "Open runs/demo.html for the heat maps."
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+# It installs nothing, so that it also runs where there is only torch, NumPy and scikit-learn.
+test-gpu:
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu
 
 lint: install
 	$(BIN)/ruff check .
@@ -32,7 +39,7 @@ lint: install
 
 # Both need RAYSGL_DATA: see docs/benchmarks.md.
 bench: .venv/.bench
-	for name in trainer search embedding scale growth review million; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in trainer search embedding serving scale growth review million; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 bench-quality: .venv/.bench
-	for name in cleaning small copies quick detection papers; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in cleaning small copies quick detection defects defect_variants papers; do $(BIN)/python -m benchmarks.$$name || exit; done

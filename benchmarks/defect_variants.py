@@ -5,7 +5,6 @@ Arguments choose among `boosting`, `dirty`, `few` and `choices`. The default is 
 
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest import mock
@@ -16,8 +15,9 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import kept_between_runs, product_folders, show
-from raysgl.detectors import defects, prototypes
-from raysgl.detectors.defects import DefectDetector, Patches
+from raysgl.detectors import prototypes
+from raysgl.detectors.base import learn_together
+from raysgl.detectors.defects import WORST_PATCHES, DefectDetector, Patches, log_of_worst, patch_errors, sampled_rows
 from raysgl.detectors.prototypes import PatchADAE
 from raysgl.features import backbones
 from raysgl.features.patches import for_patches, layer_choices
@@ -27,13 +27,7 @@ from raysgl.searching.defects.tokens import View, embed_views
 from raysgl.searching.defects.tuning import USUAL_SIZE
 
 SEEDS = range(3)
-# Each is a module, a constant, and a value in place of its own.
-CHOICES = [
-    (prototypes, "BOOST", 2),
-    (prototypes, "RIDGE", 0.1),
-    (defects, "WORST_PATCHES", 2),
-    (defects, "COLOUR_WEIGHT", 0.0),
-]
+CONSTANTS = [("BOOST", 2), ("RIDGE", 0.1)]  # of the prototypes, each with a value in place of its own
 
 
 @dataclass(frozen=True)
@@ -43,10 +37,19 @@ class Tokens:
     test: list[Patches]
     is_defect: np.ndarray
 
-    def auc(self, seed: int = 0, patches: PatchADAE | None = None, **settings: object) -> float:
-        detector = DefectDetector(patch_detector=patches or PatchADAE(), random_state=seed, **settings)
-        detector.fit(self.train, np.concatenate(self.flaws, dtype=np.float32))
+    def fitted(self, patches: PatchADAE | None = None, **settings: object) -> DefectDetector:
+        detector = DefectDetector(patch_detector=patches or PatchADAE(), **settings)
+        return detector.fit(self.train, np.concatenate(self.flaws, dtype=np.float32))
+
+    def auc(self, detector: DefectDetector) -> float:
         return roc_auc_score(self.is_defect, [detector.inspect(picture).score for picture in self.test])
+
+    def auc_of_patches(self, detector: PatchADAE, seed: int = 0) -> float:
+        """Without the layout and the screen, which then needs no folds."""
+        rows = sampled_rows(self.train, DefectDetector.most_rows, seed)
+        learn_together([detector], [rows], [np.concatenate(self.flaws, dtype=np.float32)], seed)
+        scores = [log_of_worst(patch_errors(detector, picture), WORST_PATCHES) for picture in self.test]
+        return roc_auc_score(self.is_defect, scores)
 
     def dirty(self, seed: int = 0) -> tuple["Tokens", "Tokens"]:
         """Without and with defects as a tenth of the training pictures. Both tests lack those."""
@@ -88,7 +91,7 @@ def boosting() -> None:
 
     def measure(tokens: Tokens) -> dict[str, float]:
         return {
-            f"{name}, seed {seed}": tokens.auc(seed, patches, layout_weight=0, screen=False)
+            f"{name}, seed {seed}": tokens.auc_of_patches(patches, seed)
             for name, patches in forms.items()
             for seed in SEEDS
         }
@@ -99,7 +102,11 @@ def boosting() -> None:
 def dirty() -> None:
     def measure(tokens: Tokens) -> dict[str, float]:
         clean, planted = tokens.dirty()
-        return {"clean": clean.auc(), "dirty": planted.auc(), "dirty, unscreened": planted.auc(screen=False)}
+        return {
+            "clean": clean.auc(clean.fitted()),
+            "dirty": planted.auc(planted.fitted()),
+            "dirty, unscreened": planted.auc(planted.fitted(screen=False)),
+        }
 
     show("With a tenth of the training pictures defective", by_product(measure))
 
@@ -108,7 +115,7 @@ def few() -> None:
     def measure(tokens: Tokens) -> dict[str, float]:
         parts = [slice(start, start + 8) for start in (0, 8)]
         samples = [replace(tokens, train=tokens.train[part], flaws=tokens.flaws[part]) for part in parts]
-        return {f"sample {number}": sample.auc() for number, sample in enumerate(samples)}
+        return {f"sample {number}": sample.auc(sample.fitted()) for number, sample in enumerate(samples)}
 
     show("From 8 good pictures", by_product(measure))
 
@@ -116,18 +123,27 @@ def few() -> None:
 def choices() -> None:
     """Each product is then scored with the variant that is best on the others."""
 
-    def measure(tokens: Tokens) -> dict[str, float]:
-        areas = {"no layout": tokens.auc(layout_weight=0, screen=False)}
-        for choice in [None, *CHOICES]:
-            with mock.patch.object(sys.modules[choice[0].__name__], *choice[1:]) if choice else nullcontext():
-                areas[f"{choice[1]} = {choice[2]}" if choice else "defaults"] = tokens.auc(screen=False)
+    def constants(tokens: Tokens) -> dict[str, float]:
+        areas = {"defaults": tokens.auc_of_patches(PatchADAE())}
+        for name, value in CONSTANTS:
+            with mock.patch.object(prototypes, name, value):
+                areas[f"{name} = {value}"] = tokens.auc_of_patches(PatchADAE())
         return areas
 
-    table = by_product(measure)
-    areas = table.drop(columns="mean")
-    left_out = pd.Series({name: areas[name][areas.drop(columns=name).mean(axis=1).idxmax()] for name in areas})
-    table.loc["chosen without that product"] = [*left_out, left_out.mean()]
-    show("AUC by variant, without the screen", table)
+    def layout(tokens: Tokens) -> dict[str, float]:
+        detector, areas = tokens.fitted(screen=False), {}
+        weights = detector.weights_
+        for factor in (0, 0.5, 1, 2):
+            detector.weights_ = weights * [1, factor]
+            areas[f"{factor} times its weight"] = tokens.auc(detector)
+        return areas
+
+    for title, measure in {"The patches alone": constants, "With the layout": layout}.items():
+        table = by_product(measure)
+        areas = table.drop(columns="mean")
+        left_out = [areas[name][areas.drop(columns=name).mean(axis=1).idxmax()] for name in areas]
+        table.loc["chosen without that product"] = [*left_out, np.mean(left_out)]
+        show(title, table)
 
 
 if __name__ == "__main__":

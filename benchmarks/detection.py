@@ -19,7 +19,7 @@ from raysgl.detectors.registry import create
 from raysgl.searching.report.shapes import SHAPES, noisy_shape
 
 SEEDS = range(int(os.environ.get("SEEDS", "3")))
-FIGURES = ["auc", "f1", "f1_at_threshold", "weight_sparsity", "ensemble_weight"]
+FIGURES = ["auc", "f1", "f1_at_threshold", "false_alarms", "weight_sparsity", "ensemble_weight"]
 
 
 def methods() -> None:
@@ -38,13 +38,17 @@ def methods() -> None:
                 },
                 "defaults": {},
             }
-            means = [found.means]
+            moved = raysgl.search(path, out=found.out, false_alarms=0.02, **IN_PROCESS).means
+            means = [found.means, moved[moved["method"] == "ensemble"].assign(method="ensemble, --false-alarms 0.02")]
             for title, point in points.items():
                 exposed = raysgl.evaluate(path, seed=seed, methods="adae-oe", **point, **IN_PROCESS).means
                 means.append(exposed.assign(method=f"adae-oe, {title}"))
             tables.append(pd.concat(means).assign(file=name, seed=seed))
     table = pd.concat(tables).fillna({"ensemble_weight": 0})
     show("AUC", table.pivot_table("auc", "method", "file", sort=False))
+    show(
+        "False alarms", table[table["method"].str.startswith("ensemble")].pivot_table("false_alarms", "file", "method")
+    )
     by_seed = table.groupby(["method", "seed"], sort=False)[FIGURES].mean()
     spread = by_seed.groupby("method")["auc"].agg(np.ptp)
     show("Means", by_seed.groupby("method", sort=False).mean().assign(auc_range=spread))

@@ -1,8 +1,4 @@
-"""The stacked trainer against the plain loop, on one core.
-
-On a GPU, `python -m benchmarks.trainer cuda` checks and times the CUDA path.
-It needs only torch, NumPy and scikit-learn.
-"""
+"""The stacked trainer against the plain loop, on one core, or with the argument `cuda` on a GPU."""
 
 import sys
 from functools import partial

@@ -23,6 +23,7 @@ from raysgl.options import (
     RunOptions,
     ScoreOptions,
     field_name,
+    plain_name,
 )
 from raysgl.runs.tracking.process import head_start
 from raysgl.searching.options import EvaluateOptions, SearchOptions
@@ -74,7 +75,7 @@ def _command(
 
 @_command(SearchOptions)
 def search(data: Data = None, category: Any = None, *, out: Location | None = None, **options: Any) -> "SearchResult":
-    """Find the penalty's knee, then train and test every method on every category.
+    """Build a detector from good pictures: search for its settings, then train and test it on every category.
 
     data: a folder, a file, a URL or a dataset's name; or a pandas table, a list of paths, a dataset of
         torchvision or Hugging Face, or a matrix of features.
@@ -217,34 +218,43 @@ def export(
 
 
 @_command()
-def export_model(run: Location, *, out: Location, method: str | None = None, threshold: float | None = None) -> str:
-    """Write a run's backbone and models as one ONNX file, from pixels to probabilities. Gives its location.
+def export_model(
+    run: Location,
+    *,
+    out: Location,
+    method: str | None = None,
+    threshold: float | None = None,
+    false_alarms: float | None = None,
+) -> str:
+    """Write a run's backbone and models as one ONNX file, from pixels to verdicts. Gives its location.
 
     run: the folder of a finished `clean`, `search` or `evaluate`.
     out: the .onnx file.
-    method: any saved method. The default is the one that the run chose.
-    threshold: the probability from which the output `outlier` is true. The default is 0.5, as for `score`.
+    method, false_alarms: as for `load`.
+    threshold: the probability from which a picture is flagged. The default is 0.5, as for `score`.
 
     >>> raysgl.export_model("runs/search", out="model.onnx")
     """
     from raysgl.data.storage import files
-    from raysgl.models.onnx import to_onnx
+    from raysgl.models.onnx.file import to_onnx
     from raysgl.runs.outputs import check_output_file
 
-    options = ModelOptions.parse(_without_unset({"method": method, "threshold": threshold}))
+    given = {"method": method, "threshold": threshold, "false_alarms": false_alarms}
+    options = ModelOptions.parse(_without_unset(given))
     check_output_file(location := os.path.expanduser(out))
-    graph = to_onnx(load(run, method=options.method), options.threshold)
+    graph = to_onnx(load(run, method=options.method, false_alarms=options.false_alarms), options.threshold)
     with files.writing(location) as file:
         file.write(graph)
     return shown_url(location)
 
 
 @_command()
-def load(run: Location, *, method: str | None = None) -> "Models | ProductModels":
+def load(run: Location, *, method: str | None = None, false_alarms: float | None = None) -> "Models | ProductModels":
     """A run's models, by category. Those of a `clean` are fitted when first needed. Neither Ray nor MLflow is imported.
 
     run: the folder of a finished `clean`, `search` or `evaluate`.
     method: any saved method. The default is the one that the run chose.
+    false_alarms: the share of good pictures that may be flagged. The default is the run's own threshold.
 
     >>> models = raysgl.load("runs/photos")
     >>> models["cat"].probability("new.jpg")
@@ -253,7 +263,8 @@ def load(run: Location, *, method: str | None = None) -> "Models | ProductModels
     from raysgl.compute.local import LocalPool
     from raysgl.compute.progress import Progress
 
-    return open_models(os.path.expanduser(run), method, LocalPool(gpus=0), Progress(quiet=True))
+    options = ModelOptions.parse(_without_unset({"method": method, "false_alarms": false_alarms}))
+    return open_models(os.path.expanduser(run), options, LocalPool(gpus=0), Progress(quiet=True))
 
 
 @_command()
@@ -327,7 +338,7 @@ def ui(*, tracking_uri: str | None = None, port: int = 5000, method: str | None 
     from raysgl.runs.tracking.stores import resolve_uri
     from raysgl.runs.tracking.ui import serve
 
-    serve(resolve_uri(tracking_uri), port, method, Progress())
+    serve(resolve_uri(tracking_uri), port, plain_name(method), Progress())
 
 
 @dataclass(frozen=True)

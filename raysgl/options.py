@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import platformdirs
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -28,7 +28,7 @@ def fixed(default: Any, metavar: str, help: str, **limits: Any) -> Any:
 
 
 def false_alarms_option() -> Any:
-    help = "The share of good pictures that may be flagged. For defects, the default is 0.02."
+    help = "The share of good pictures that may be flagged. A search for defects takes 0.02 by default."
     return option(None, "X", help, ge=0.0001, le=0.5)
 
 
@@ -179,6 +179,9 @@ class BackboneOptions(CacheOptions):
     backbone: Location | None = option(
         None, "NAME", "dinov2-small (the default), vgg16, resnet18, resnet50, pixels, a Hugging Face model or a folder."
     )
+    frame: Annotated[Literal["whole", "centre"], ANY_CASE] | None = option(
+        None, "NAME", "What the backbone sees of a picture: whole, or its centre square. Default: whole, for a new run."
+    )
     fast: bool = option(False, SWITCH, "Embed smaller images, in bfloat16 where the CPU has it.")
 
 
@@ -272,3 +275,4 @@ class ScoreOptions(ModelOptions, ReadingOptions, MachineOptions, OutputOptions):
     maps: Location | None = option(
         None, "DIR", "For defects: write a heat map for each picture, in which 128 is the threshold."
     )
+    report: Location | None = option(None, "FILE.html", "Write a page with the pictures, the worst first.")

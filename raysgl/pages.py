@@ -1,6 +1,8 @@
 """Filling the page templates. Everything that a user named is escaped."""
 
 import base64
+import ntpath
+from collections.abc import Sequence
 from typing import Any
 
 import jinja2
@@ -9,10 +11,10 @@ import pandas as pd
 MOST_ROWS = 200
 
 
-def render(package: str, template: str, **values: Any) -> bytes:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(package, "assets"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
+def render(packages: Sequence[str], template: str, **values: Any) -> bytes:
+    """Templates are looked for in each package's `assets`."""
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(package, "assets") for package in packages])
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"table": html_table, "base64": lambda data: base64.b64encode(data).decode()}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template(template).render(most_rows=MOST_ROWS, **values).encode()
@@ -22,3 +24,9 @@ def html_table(table: pd.DataFrame) -> str:
     shown = table.head(MOST_ROWS).dropna(axis="columns", how="all")
     shown = shown.rename(columns=lambda name: name.replace("_", " "))
     return shown.to_html(index=False, border=0, na_rep="", float_format="{:.4f}".format, escape=True)
+
+
+def without_place(path: str) -> str:
+    """A page is shared, so it does not say where on its maker's machine a file lies."""
+    is_absolute = path.startswith("/") or ntpath.splitdrive(path)[0]
+    return "/".join(path.replace("\\", "/").split("/")[-2:]) if is_absolute else path

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import settings
 
 import raysgl
+from examples.drawn_parts import draw_product
 from raysgl.features import backbones
-from tests.helpers import LOCAL, TINY_SEARCH, blobs, dirty_folder
+from tests.helpers import LOCAL, SMALL_PARTS, TINY_SEARCH, blobs, dirty_folder
 
 pytest_plugins = ["tests.servers"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -64,6 +65,17 @@ def need_backbone():
 @pytest.fixture(scope="session")
 def searched(tmp_path_factory):
     return raysgl.search(*blobs(), out=tmp_path_factory.mktemp("searched"), **TINY_SEARCH, **LOCAL)
+
+
+@pytest.fixture(scope="session")
+def parts(tmp_path_factory):
+    return draw_product(tmp_path_factory.mktemp("drawn") / "plate", train=30, test=3)
+
+
+@pytest.fixture(scope="session")
+def inspected(parts, tmp_path_factory):
+    """A search for defects."""
+    return raysgl.search(parts, out=tmp_path_factory.mktemp("inspected"), **SMALL_PARTS, **LOCAL)
 
 
 @pytest.fixture

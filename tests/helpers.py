@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[1]
 RAYSGL = [sys.executable, "-m", "raysgl"]
 LOCAL = {"workers": 0, "tracking": False, "quiet": True}
 TINY = {"rounds": 2, "epochs": 4, "hidden": 4}
+SMALL_PARTS = {"backbone": "pixels", "sizes": 280, "population": 3, "generations": 1, "hidden": 120}
 TINY_SEARCH = {**TINY, "population": 6, "generations": 2, "methods": "adae-plus,adae-sgl,rocsvm,knn"}
 
 

@@ -140,10 +140,11 @@ def _log(session: Session, categories: pd.DataFrame, threshold: float) -> None:
     totals["share_flagged"] = totals["flagged"] / totals["images"]
     totals["estimated_share"] = (counts["estimated_share"] * counts["images"]).sum() / totals["images"]
     session.tracker.log(metrics=totals | {"threshold": threshold})
-    if len(counts) <= MOST_CHILDREN:
-        for name, metrics in counts.to_dict("index").items():
-            about = {"category": name}
-            session.tracker.log(("", name), params=session.shared_params | about, tags=about, metrics=metrics)
+    children = counts.to_dict("index") if len(counts) <= MOST_CHILDREN else {}
+    session.tracker.keep_categories(list(children))
+    for name, metrics in children.items():
+        about = {"category": name}
+        session.tracker.log(("", name), params=session.shared_params | about, tags=about, metrics=metrics)
 
 
 def _write_run(run: RunFolder, dataset: Dataset, evidence: Evidence, decided: Decided, outcome: Outcome) -> None:

@@ -15,11 +15,12 @@ from raysgl.compute.work import Failure, Pool, Shared, Task
 from raysgl.data.backbone import Backbone
 from raysgl.detectors.base import MIN_ROWS
 from raysgl.detectors.registry import create
+from raysgl.detectors.saving import to_bytes
 from raysgl.errors import RaysglError
 from raysgl.models import store
 from raysgl.models.products import ProductModels
 from raysgl.models.saved import Models
-from raysgl.options import TaskName
+from raysgl.options import ModelOptions, TaskName
 from raysgl.runs.files import INDEX, SUMMARY
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.marker import models_basis
@@ -34,7 +35,7 @@ NEGATIVE_CATEGORIES = 50
 TrainingSets = Mapping[str, np.ndarray]  # by category, rows of the run's features in random order
 
 
-def open_models(location: str, method: str | None, pool: Pool, progress: Progress) -> Models | ProductModels:
+def open_models(location: str, options: ModelOptions, pool: Pool, progress: Progress) -> Models | ProductModels:
     """Those of any run. A cleaning's are first brought up to date, and stored if RUN can be written just now."""
     run = RunFolder(location)
     summary = run.summary() if run.exists(SUMMARY) else None
@@ -45,13 +46,16 @@ def open_models(location: str, method: str | None, pool: Pool, progress: Progres
                 _fit(CleanedRun(run, summary, progress), earlier, pool)
             _store(run)
     index = store.read_index(run)
-    return (ProductModels if index.task == TaskName.DEFECTS else Models)(run, index, method)
+    return (ProductModels if index.task == TaskName.DEFECTS else Models)(
+        run, index, options.method, options.false_alarms
+    )
 
 
 def fit_model(block: tuple[np.ndarray, np.ndarray], settings: Mapping[str, object]) -> store.Packed:
     """A worker's task."""
     rows, negatives = block
-    return store.pack(create(METHOD, settings).fit(rows), rows, negatives)
+    detector = create(METHOD, settings).fit(rows)
+    return store.Packed(to_bytes(detector), store.calibrated(detector, rows, negatives))
 
 
 def _fit(cleaned: CleanedRun, earlier: store.Index | None, pool: Pool) -> None:

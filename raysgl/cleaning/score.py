@@ -17,6 +17,7 @@ from raysgl.data.dataset import Dataset
 from raysgl.errors import RaysglError
 from raysgl.features import backbones
 from raysgl.features.embedding import embed_dataset
+from raysgl.gallery.page import write_score_report
 from raysgl.models.saved import Models
 from raysgl.options import ScoreOptions
 from raysgl.results import ScoreResult
@@ -40,6 +41,8 @@ def score(
     tables = outputs.scores_table(outcome), outputs.category_table(outcome, {}), outputs.findings_table(outcome)
     result = write_scores(*tables, dataset, models.method, out, progress)
     result.summary["findings"] = outputs.count_by_kind(outcome)
+    if options.report:
+        write_score_report(options.report, result.scores, {}, dataset, options.threshold)
     return result
 
 

@@ -69,9 +69,11 @@ def _print_result(result: Any, as_json: bool) -> None:
 @click.group(cls=OrderedGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(library.__version__, prog_name="raysgl")
 def raysgl() -> None:
-    """Find the wrong pictures in an image dataset.
+    """Find what is wrong in your pictures.
 
-    Start with `raysgl clean DATA --out RUN`, then `review` and `export`.
+    To find defects, start with `raysgl search GOOD_PICTURES --task defects --out RUN`, then `score`.
+
+    To clean a dataset, start with `raysgl clean DATA --out RUN`, then `review` and `export`.
 
     DATA is a folder with a subfolder per category, a table, an archive, shards, a feature file, a URL of one of
     those, or a name: digits, stl10, caltech101, imagenette or cifar10.
@@ -81,7 +83,7 @@ def raysgl() -> None:
 @raysgl.command(cls=GroupedCommand)
 @_options(SearchOptions, "RUN")
 def search(**options: Any) -> None:
-    """Find the best penalty, then train and test every detector."""
+    """Build a detector from good pictures."""
     _call(SearchOptions, **options)
 
 
@@ -125,9 +127,10 @@ def inspect(as_json: bool, **options: Any) -> None:
 @_run
 @click.option("--out", metavar="FILE.onnx", type=_path, required=True, help="Where the model goes.")
 @click.option("--method", metavar="NAME", help="Any saved method. Default: the one that the run chose.")
-@click.option("--threshold", metavar="P", help="The output `outlier` is true from this probability on. Default: 0.5.")
+@click.option("--threshold", metavar="P", help="Flag pictures from this probability on. Default: 0.5.")
+@click.option("--false-alarms", metavar="X", help="Or flag this share of good pictures. Default: the run's own.")
 def export_model(run: str, **options: Any) -> None:
-    """Write one ONNX file, from pixels to probabilities."""
+    """Write one ONNX file, from pixels to verdicts."""
     click.echo(f"Wrote {library.export_model(run, **options)}")
 
 

@@ -1,5 +1,6 @@
 """From the patches of good pictures to a score and a map for a new one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ from sklearn.base import BaseEstimator, clone
 
 from raysgl.detectors.base import Detector, learn_together
 from raysgl.detectors.layout import LayoutAutoencoder, fixedness, pooled
+from raysgl.detectors.prototypes import PatchADAE
 from raysgl.detectors.ramp import RampOCSVM
 from raysgl.numerics import robust_spread
 
@@ -17,8 +19,10 @@ FOLDS = 5
 WORST_PATCHES, WORST_CELLS = 5, 2  # a picture's error is the mean of these
 COLOUR_WEIGHT = 2.0  # beside a token of length 1, which says little about colour
 USUAL_SPREAD, USUAL_WEIGHT = 0.2, 10  # of good pictures' log errors, and as how many pictures that counts
-LEFT_OUT, SUSPECT = 2.5, 4.0  # scores from which a training picture is not learned, and from which it is named
-MOST_LEFT_OUT = 0.2
+# The screen leaves out the pictures from a score of PLAIN on. With several, the folder is dirty, and DOUBTFUL will do.
+PLAIN, DOUBTFUL, DIRTY_SHARE, MOST_LEFT_OUT = 3.0, 2.5, 0.02, 0.2
+SUSPECT = 4.0  # from this score on, a training picture is named, and has no say in the threshold
+SCREEN_UNITS, SCREEN_ROWS = 400, 12_000
 SMOOTHING = 0.7  # of a map, in patches
 FLOOR = 1e-6
 
@@ -85,13 +89,9 @@ class DefectDetector(BaseEstimator):
         """`flaws` are the tokens of some flawed patches, a row each. There may be none."""
         cells = np.stack([picture.cells() for picture in pictures]) if self.layout_weight else np.empty(len(pictures))
         everyone = np.arange(len(pictures))
-        self.left_out_ = everyone[:0]
-        self._fit_folds(pictures, cells, flaws, everyone)
-        if self.screen:
-            self.left_out_ = _screened(self.held_out_scores_)
+        self.left_out_ = self._screened(pictures, cells, flaws) if self.screen else everyone[:0]
         kept = np.setdiff1d(everyone, self.left_out_)
-        if len(self.left_out_):
-            self._fit_folds(pictures, cells, flaws, kept)
+        self._fit_folds(pictures, cells, flaws, kept)
         ((self.patches_, self.layout_),) = self._members(pictures, cells, flaws, [kept])
         return self
 
@@ -108,6 +108,19 @@ class DefectDetector(BaseEstimator):
 
     def _blended(self, logs: np.ndarray) -> np.ndarray:
         return ((logs - self.centres_) / self.spreads_) @ self.weights_
+
+    def _screened(self, pictures: Sequence[Patches], cells: np.ndarray, flaws: np.ndarray) -> np.ndarray:
+        """By a small model without boosting, which learns what is common, and not what a few defects share."""
+        small = PatchADAE(n_rounds=1, hidden=SCREEN_UNITS, device=getattr(self.patch_detector, "device", "cpu"))
+        screen = clone(self).set_params(patch_detector=small, most_rows=SCREEN_ROWS)
+        most = min(math.ceil(MOST_LEFT_OUT * len(pictures)), max(0, len(pictures) - MIN_PICTURES - 1))
+        screen._fit_folds(pictures, cells, flaws, np.arange(len(pictures)))
+        plain = _on_the_ramp(screen.held_out_scores_, PLAIN, most)
+        if len(plain) < max(2, DIRTY_SHARE * len(pictures)):
+            return plain
+        calmest = np.argsort(screen.held_out_scores_)[: len(pictures) - most]
+        screen._fit_folds(pictures, cells, flaws, np.sort(calmest))
+        return _on_the_ramp(screen.held_out_scores_, DOUBTFUL, most)
 
     def _fit_folds(self, pictures: Sequence[Patches], cells: np.ndarray, flaws: np.ndarray, kept: np.ndarray) -> None:
         """Every picture is scored by one fold, whether or not it is kept."""
@@ -164,14 +177,13 @@ def _stretched(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return ndimage.zoom(cells, zoom, order=1, mode="nearest", grid_mode=True)
 
 
-def _screened(scores: np.ndarray) -> np.ndarray:
-    """The pictures on the flat part of a one-class SVM's ramp loss, as far as their scores are high too.
+def _on_the_ramp(scores: np.ndarray, least: float, most: int) -> np.ndarray:
+    """At `most` this many pictures on the flat part of a one-class SVM's ramp loss, with at `least` this score.
 
     Only a high score is strange, so the low ones are made alike.
     """
     rows = scores.clip(0)[:, None]
-    ramp = RampOCSVM(nu=2 * MOST_LEFT_OUT, r=0.5, width=4.0, normalize=False)
+    ramp = RampOCSVM(nu=2 * MOST_LEFT_OUT, r=0.55, width=1.0, normalize=False)
     learn_together([ramp], [rows], [rows[:0]], 0)
-    doubtful = ramp.saturated_[scores[ramp.saturated_] > LEFT_OUT]
-    most = min(int(np.ceil(MOST_LEFT_OUT * len(scores))), max(0, len(scores) - MIN_PICTURES - 1))
+    doubtful = ramp.saturated_[scores[ramp.saturated_] > least]
     return np.sort(doubtful[np.argsort(-scores[doubtful])][:most])

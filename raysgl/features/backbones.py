@@ -13,7 +13,7 @@ import numpy as np
 from raysgl.data.backbone import Backbone
 from raysgl.data.storage.files import reaching
 from raysgl.errors import RaysglError, describe, unknown
-from raysgl.features.preprocessing import PROCESSOR_FILES, needs_processor, preprocessing
+from raysgl.features.preprocessing import PROCESSOR_FILES, SQUASH, needs_processor, preprocessing
 
 DEFAULT = "dinov2-small"
 PIXELS = "pixels"
@@ -71,6 +71,15 @@ def resolve(name: str, *, fast: bool = False, revision: str | None = None, downl
     return Backbone(name, revision, fast=fast, library=library, folder=str(folder), pooling=pooling, **wanted)
 
 
+def with_whole_frame(backbone: Backbone) -> Backbone:
+    """Nothing is cut off: a picture is squeezed into the network's input, unless that is meant to be padded."""
+    return replace(backbone, fit=backbone.fit or SQUASH, crop=1.0)
+
+
+def frame_of(backbone: Backbone) -> str:
+    return "whole" if backbone.crop is None or (backbone.fit and backbone.crop == 1) else "centre"
+
+
 def from_record(record: Backbone, name: str | None = None, downloads: str | None = None) -> Backbone:
     """The backbone that made stored features, with its weights. `name` may say where a model folder is now."""
     located = full_name(name or record.name)
@@ -107,6 +116,10 @@ def check_same(trained: Backbone, offered: Backbone) -> None:
             raise RaysglError(
                 f"The run's models need the backbone {trained.name}, and this has {detail}. Embed with the run's."
             )
+    if (frame := frame_of(trained)) != frame_of(offered):
+        raise RaysglError(
+            f"These features show another part of each picture than the run's. Embed with --frame {frame}."
+        )
 
 
 def fetch(name: str, revision: str | None, downloads: str | None) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from raysgl.compute.work import Pool
 from raysgl.data.backbone import Backbone
 from raysgl.data.dataset import Dataset
+from raysgl.errors import RaysglError
 from raysgl.features import backbones, quick
 from raysgl.options import BackboneOptions, MachineOptions
 
@@ -15,8 +16,11 @@ def choose_backbone(dataset: Dataset, options: BackboneOptions, recorded: Backbo
         return None
     name = backbones.full_name(options.backbone or backbones.DEFAULT)
     if recorded and name == recorded.name and options.fast == recorded.fast:
+        if options.frame not in (None, frame := backbones.frame_of(recorded)):
+            raise RaysglError(f"The run was embedded with --frame {frame}. Leave --frame out, or add --overwrite.")
         return backbones.from_record(recorded, None, options.downloads)
-    return backbones.resolve(name, fast=options.fast, downloads=options.downloads)
+    backbone = backbones.resolve(name, fast=options.fast, downloads=options.downloads)
+    return backbone if options.frame == "centre" else backbones.with_whole_frame(backbone)
 
 
 def quickest(backbone: Backbone, options: MachineOptions, pool: Pool) -> Backbone:

@@ -3,12 +3,13 @@
 import hashlib
 import itertools
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 from joblib import cpu_count
+from joblib.externals.loky import get_reusable_executor
 from PIL import Image
 
 from raysgl.data.backbone import Backbone
@@ -23,6 +24,8 @@ from raysgl.features.records import Batch, NotEmbedded, record_type
 from raysgl.urls import is_url
 
 CPU_BATCH, GPU_BATCH = 4, 64  # images in one pass through the network. Small passes stay in a CPU's cache
+EVERY_CORE = "cores"  # as a device: the CPU, for a caller that is no worker, and so has more than one core
+DECODED_TOGETHER = 16  # files in one call to a decoding process
 DOWNLOADS = 8  # at a time, for each worker
 
 
@@ -51,19 +54,35 @@ def embed_squares(backbone: Backbone, squares: Sequence[np.ndarray], device: str
     if backbone.name == PIXELS:
         return (batch.reshape(len(batch), -1) / 255).astype(np.float32)
     if backbone.engine:
-        return run_quick(backbone, batch)
+        return run_quick(backbone, batch, threads=cpu_count() if device == EVERY_CORE else 1)
     from raysgl.features.networks import run_network
 
-    return run_network(backbone, batch, device)
+    return run_network(backbone, batch, "cpu" if device == EVERY_CORE else device)
 
 
 def embed_files(backbone: Backbone, locations: Sequence[str], *, device: str = "cpu") -> Batch:
     """A worker's task."""
-    # A CPU worker has one core. Beside a GPU, every core decodes ahead while the network runs.
-    if device == "cpu" and not any(map(is_url, locations)):
-        return _embed_prepared(backbone, (_prepare(location, backbone) for location in locations), device)
-    with ThreadPoolExecutor(DOWNLOADS if device == "cpu" else max(cpu_count(), DOWNLOADS)) as threads:
-        return _embed_prepared(backbone, threads.map(_prepare, locations, itertools.repeat(backbone)), device)
+    prepare = _prepared_here if device == "cpu" else prepared_in_processes
+    return _embed_prepared(backbone, prepare(locations, backbone), device)
+
+
+def prepared_in_processes(locations: Sequence[str], backbone: Backbone) -> Iterator[_Prepared | NotEmbedded]:
+    """Beside a GPU, every core decodes ahead while the network runs. Threads would queue for the interpreter's lock."""
+    processes = get_reusable_executor(cpu_count(), timeout=60, env={"OMP_NUM_THREADS": "1"})
+    parts = [locations[start : start + DECODED_TOGETHER] for start in range(0, len(locations), DECODED_TOGETHER)]
+    return itertools.chain.from_iterable(processes.map(_prepare_all, parts, itertools.repeat(backbone)))
+
+
+def _prepare_all(locations: Sequence[str], backbone: Backbone) -> list[_Prepared | NotEmbedded]:
+    return list(_prepared_here(locations, backbone))
+
+
+def _prepared_here(locations: Sequence[str], backbone: Backbone) -> Iterator[_Prepared | NotEmbedded]:
+    if not any(map(is_url, locations)):
+        yield from map(_prepare, locations, itertools.repeat(backbone))
+        return
+    with ThreadPoolExecutor(DOWNLOADS) as threads:
+        yield from threads.map(_prepare, locations, itertools.repeat(backbone))
 
 
 def _embed_prepared(backbone: Backbone, files: Iterable[_Prepared | NotEmbedded], device: str) -> Batch:

@@ -71,10 +71,10 @@ class Network(torch.nn.Module):
 
     def __init__(self, model: torch.nn.Module, features: Forward) -> None:
         super().__init__()
-        self.model, self._features = model, features
+        self.model, self.unflattened = model, features
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
-        return self._features(batch).flatten(1)
+        return self.unflattened(batch).flatten(1)
 
 
 def load_network(backbone: Backbone) -> Network:

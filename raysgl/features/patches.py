@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from raysgl.data.backbone import PATCH, Backbone
 from raysgl.detectors.defects import Patches
@@ -20,6 +21,7 @@ TILE_PATCHES = 1100  # at most, since attention grows with the square of a tile'
 SQUARE_TILE, LONGEST_TILE = math.isqrt(TILE_PATCHES), 52  # patches along a side
 MARGIN = 2  # patches that a tile sees beyond its own, so that no seam shows
 MOST_PATCHES = 256  # along one side
+BINS = 9  # in a histogram of one colour, for the backbone `pixels`
 CONVOLUTIONAL_STAGES = (2, 3)
 
 
@@ -107,11 +109,12 @@ def _bands_of_tile(backbone: Backbone, tile: np.ndarray, device: str) -> np.ndar
 
 
 def _pixel_tokens(image: Image.Image) -> np.ndarray:
-    """Without a network: a patch's pixels at half size, and a constant, which keeps their level through normalising."""
-    half, side = np.asarray(image.reduce(2), np.float32) / 255 - 0.5, PATCH // 2
-    rows, columns = half.shape[0] // side, half.shape[1] // side
-    patches = half.reshape(rows, side, columns, side, 3).swapaxes(1, 2).reshape(rows, columns, -1)
-    return _unit(np.concatenate([patches, np.full((rows, columns, 1), 8, np.float32)], axis=2))
+    """Without a network: histograms of the colours in a patch and around it, which a small shift hardly changes."""
+    levels, side = np.asarray(image.reduce(2), np.float32) / 255 * (BINS - 1), PATCH // 2
+    shares = (1 - np.abs(levels[..., None] - np.arange(BINS, dtype=np.float32))).clip(0)
+    own = shares.reshape(len(levels) // side, side, -1, side, 3 * BINS).mean(axis=(1, 3))
+    around = ndimage.uniform_filter(own, (3, 3, 1), mode="nearest").clip(0)
+    return _unit(np.sqrt(np.concatenate([own, around], axis=2)))
 
 
 def _unit(tokens: np.ndarray) -> np.ndarray:

@@ -41,10 +41,11 @@ def graph_of(folder: str, side: int, layers: Sequence[int] = ()) -> Any:
     return build_patch_graph(weights, layers) if layers else build_graph(weights, side)
 
 
-def run_quick(backbone: Backbone, squares: np.ndarray) -> np.ndarray:
+def run_quick(backbone: Backbone, squares: np.ndarray, threads: int = 1) -> np.ndarray:
     """Features for a batch of uint8 images, channels last. Threads share one session."""
     with _loading:
-        session = _session(folder_of(backbone), 0 if backbone.layers else backbone.side, tuple(backbone.layers))
+        side = 0 if backbone.layers else backbone.side
+        session = _session(folder_of(backbone), side, tuple(backbone.layers), threads)
     mean, std = (255 * np.array(values, np.float32)[:, None, None] for values in (backbone.mean, backbone.std))
     pictures = (squares.transpose(0, 3, 1, 2) - mean) / std
     name = session.get_inputs()[0].name
@@ -52,17 +53,18 @@ def run_quick(backbone: Backbone, squares: np.ndarray) -> np.ndarray:
 
 
 @functools.lru_cache(1)
-def _session(folder: str, side: int, layers: tuple[int, ...]) -> Any:
+def _session(folder: str, side: int, layers: tuple[int, ...], threads: int) -> Any:
     from onnx import helper
 
-    from raysgl.features.quick_graph import OPSET
+    from raysgl.features.graph import OPSET
 
     runtime = _runtime()
     model = helper.make_model(
         graph_of(folder, side, layers), opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9
     )
     settings = runtime.SessionOptions()
-    settings.intra_op_num_threads, settings.log_severity_level = 1, 3
+    settings.intra_op_num_threads, settings.log_severity_level = threads, 3
+    settings.add_session_config_entry("session.force_spinning_stop", "1")  # the detector needs the cores next
     return runtime.InferenceSession(model.SerializeToString(), settings, ["CPUExecutionProvider"])
 
 

@@ -5,52 +5,25 @@ The graph takes one picture, so that no picture's features depend on another's. 
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto
 
 from raysgl.data.backbone import PATCH
+from raysgl.features.graph import Graph, Value, typed
 
 WIDTH, HEADS, LAYERS = 384, 6, 12
 LARGEST_WEIGHT = 63  # with 7 bits, AVX2's 16-bit sums cannot overflow, and every CPU gives the same products
-OPSET = 20
 INPUT = "square"
-
-Value = str  # the name of a tensor in the graph
-
-
-class _Graph:
-    """`graph.MatMul(a, b)` adds that operator, and gives its output. An argument that is no Value is a constant."""
-
-    def __init__(self) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[TensorProto] = []
-
-    def __getattr__(self, operator: str) -> Callable[..., Any]:
-        def add(*inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
-            names = [f"quick/{len(self.nodes)}/{number}" for number in range(outputs)]
-            self.nodes.append(helper.make_node(operator, list(map(self._value, inputs)), names, **attributes))
-            return names[0] if outputs == 1 else names
-
-        return add
-
-    def _value(self, given: Any) -> Value:
-        if isinstance(given, str):
-            return given
-        array = np.asarray(given)
-        array = array.astype(np.float32) if array.dtype.kind == "f" else array
-        self.constants.append(numpy_helper.from_array(array, f"quick/constant/{len(self.constants)}"))
-        return self.constants[-1].name
 
 
 class _Dinov2:
     """Tokens are the rows of a matrix, the class token first."""
 
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
-        self.graph, self._weights = _Graph(), weights
+        self.graph, self._weights = Graph("quick"), weights
 
     def features(self, picture: Value, side: int) -> Value:
         graph, tokens = self.graph, self._embedded(picture, side)
@@ -133,15 +106,12 @@ def build_graph(weights: Mapping[str, np.ndarray], side: int) -> onnx.GraphProto
     """From one normalised picture, channels first, to its features."""
     network = _Dinov2(weights)
     output = network.features(INPUT, side)
-    inputs = [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [3, side, side])]
-    outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, [WIDTH])]
-    return helper.make_graph(network.graph.nodes, "dinov2", inputs, outputs, network.graph.constants)
+    return network.graph.finished([typed(INPUT, np.float32, [3, side, side])], [typed(output, np.float32, [WIDTH])])
 
 
 def build_patch_graph(weights: Mapping[str, np.ndarray], layers: Sequence[int]) -> onnx.GraphProto:
     """From one normalised picture, whose sides are multiples of PATCH, to these layers' patch tokens."""
     network = _Dinov2(weights)
     output = network.patch_tokens(INPUT, layers)
-    inputs = [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [3, "height", "width"])]
-    outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, [len(layers), "patches", WIDTH])]
-    return helper.make_graph(network.graph.nodes, "dinov2", inputs, outputs, network.graph.constants)
+    inputs = [typed(INPUT, np.float32, [3, "height", "width"])]
+    return network.graph.finished(inputs, [typed(output, np.float32, [len(layers), "patches", WIDTH])])

@@ -24,12 +24,15 @@ Model = TypeVar("Model")
 
 
 class SavedModels(Mapping[str, Model]):
-    """Models are read when first used."""
+    """Models are read when first used. `false_alarms` moves their probability of 0.5 to that share of good pictures."""
 
-    def __init__(self, run: RunFolder, index: Index, method: str | None = None) -> None:
+    def __init__(self, run: RunFolder, index: Index, method: str | None, false_alarms: float | None) -> None:
+        self.false_alarms = false_alarms
         self.index = index
         self.method: str = method or index.method
-        self.entries = {name: saved[self.method] for name, saved in index.entries.items() if self.method in saved}
+        self.entries = {
+            name: self._served(saved[self.method]) for name, saved in index.entries.items() if self.method in saved
+        }
         if not self.entries:
             raise unknown("saved method", self.method, next(iter(index.entries.values())))
         self._run = run
@@ -72,6 +75,9 @@ class SavedModels(Mapping[str, Model]):
         except (images.UnreadableError, OSError) as error:
             name = f", {item}" if isinstance(item, str | os.PathLike) else ""
             raise RaysglError(f"Cannot use item {number} (counted from 0){name}: {error}.") from error
+
+    def _served(self, entry: ModelEntry) -> ModelEntry:
+        return entry
 
     def _model(self, category: str, detector: Any, entry: ModelEntry) -> Model:
         raise NotImplementedError

@@ -6,13 +6,14 @@ the median z of the negatives. The log likelihood ratio is a function of both.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
+from raysgl.models.thresholds import threshold_for
 from raysgl.numerics import robust_spread
 
 # Fitted by `benchmarks/saved_curve.py`. A lone category has shuffled features in place of negatives.
@@ -64,6 +65,18 @@ class Calibration:
     def around(cls, threshold: float) -> "Calibration":
         """For a score that is standardised already. Its probability is 0.5 at the threshold."""
         return cls(0.0, 1.0, 1.0, (0.0, DEFECT_SLOPE, -DEFECT_SLOPE * threshold, 0.0), 0.5)
+
+    def moved_to(self, z: float) -> "Calibration":
+        """The same curve, with a probability of 0.5 at this score."""
+        steepness, slope, constant, apart = self.curve
+        return replace(self, curve=(steepness, slope, constant - float(self.log_odds(np.array(z))), apart))
+
+    def flagging(self, false_alarms: float | None, held_out: np.ndarray) -> "Calibration":
+        """Moved so that this share of good rows is flagged, if one is given. `held_out` is their strangeness."""
+        return self.moved_to(threshold_for(self.z(held_out), false_alarms)) if false_alarms else self
+
+    def strangeness_at(self, probability: float) -> float:
+        return self.centre + self.spread * self.z_at(probability)
 
     def z_at(self, probability: float) -> float:
         """The score from which the probability is this, or more."""

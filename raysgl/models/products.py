@@ -8,12 +8,14 @@ import pandas as pd
 
 from raysgl.detectors.defects import DefectDetector, Inspected, Patches
 from raysgl.errors import RaysglError
+from raysgl.features.encoder import EVERY_CORE
 from raysgl.features.patches import embed_patches
 from raysgl.models.base import Inputs, Picture, SavedModels, filed_as
 from raysgl.models.heatmaps import grey_levels, worst_spot
 from raysgl.models.store import ModelEntry
 
 DEFECT = "a defect"  # the `reason` of a flagged picture
+COLUMNS = ["score", "probability", "outlier", "suggested_category", "reason", "x", "y"]
 Size = tuple[int, int]  # width and height, as the picture is seen: turned by its EXIF orientation
 
 
@@ -34,14 +36,17 @@ class ProductModel:
         """The `probability` column, which is 0.5 at the run's threshold."""
         return self._entry.calibration.probability(self.score(inputs))
 
-    def heatmap(self, image: Picture, *, threshold: float = 0.5, false_alarms: float | None = None) -> np.ndarray:
+    def heatmap(self, image: Picture, *, threshold: float = 0.5) -> np.ndarray:
         """uint8, as high and as wide as the upright picture. It reaches 128 exactly if the picture is flagged."""
         ((patches, size),) = self._models.embedded(image)
-        return grey_levels(self.detector.inspect(patches), size, self._entry.cut(threshold, false_alarms))
+        return grey_levels(self.detector.inspect(patches), size, self._entry.calibration.z_at(threshold))
 
 
 class ProductModels(SavedModels[ProductModel]):
     """A mapping from each product to its model."""
+
+    def _served(self, entry: ModelEntry) -> ModelEntry:
+        return entry.flagging(self.false_alarms)
 
     def _model(self, category: str, detector: DefectDetector, entry: ModelEntry) -> ProductModel:
         return ProductModel(self, category, detector, entry)
@@ -52,24 +57,28 @@ class ProductModels(SavedModels[ProductModel]):
         category: Sequence[object] | None = None,
         *,
         threshold: float = 0.5,
-        false_alarms: float | None = None,
+        maps: bool = False,
     ) -> pd.DataFrame:
-        """Judge each picture as its product or, if that is missing or unknown, as the one that it is most like."""
+        """Judge each picture as its product or, if that is missing or unknown, as the one that it is most like.
+
+        With `maps`, the column `heatmap` has each picture's map.
+        """
         count = 1 if isinstance(inputs, Picture) else len(inputs)
         rows = []
         for filed, (patches, size) in zip(filed_as(category, count), self.embedded(inputs), strict=True):
             product = product_of(patches, filed, self.entries)
             inspected, entry = self[product].detector.inspect(patches), self.entries[product]
-            row = verdict(inspected, size, entry, entry.cut(threshold, false_alarms))
-            rows.append(row | {"suggested_category": "" if product == filed else product})
-        return pd.DataFrame(rows, columns=["score", "probability", "outlier", "suggested_category", "reason", "x", "y"])
+            cut = entry.calibration.z_at(threshold)
+            row = verdict(inspected, size, entry, cut) | {"suggested_category": "" if product == filed else product}
+            rows.append(row | {"heatmap": grey_levels(inspected, size, cut)} if maps else row)
+        return pd.DataFrame(rows, columns=[*COLUMNS, "heatmap"] if maps else COLUMNS)
 
     def embedded(self, inputs: Inputs) -> Iterator[tuple[Patches, Size]]:
         for number, item in enumerate([inputs] if isinstance(inputs, Picture) else inputs):
             if not isinstance(item, Picture):
                 raise RaysglError("A model for defects looks at parts of pictures. Give PIL images, bytes or paths.")
             image = self.decoded(item, number, None)
-            yield embed_patches(self.backbone, image).patches(), image.size
+            yield embed_patches(self.backbone, image, EVERY_CORE).patches(), image.size
 
 
 def product_of(patches: Patches, filed: str, entries: Mapping[str, ModelEntry]) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from raysgl.detectors.base import Detector
 from raysgl.errors import RaysglError
-from raysgl.features.encoder import CPU_BATCH, embed_squares, square_for
+from raysgl.features.encoder import CPU_BATCH, EVERY_CORE, embed_squares, square_for
 from raysgl.models.base import Inputs, Picture, SavedModels, filed_as
 from raysgl.models.calibration import Calibration
 from raysgl.models.reasons import FITS_NONE, MISFILED, UNLIKE
@@ -49,7 +49,8 @@ class Models(SavedModels[CategoryModel]):
     """A mapping from each category to its model."""
 
     def _model(self, category: str, detector: Detector, entry: ModelEntry) -> CategoryModel:
-        return CategoryModel(self, category, detector, entry.calibration)
+        calibration = entry.calibration.flagging(self.false_alarms, -detector.held_out_scores_)
+        return CategoryModel(self, category, detector, calibration)
 
     def score(
         self, inputs: Inputs, category: Sequence[object] | None = None, *, threshold: float = 0.5
@@ -115,13 +116,18 @@ class Models(SavedModels[CategoryModel]):
             probability[chosen] = model.calibration.probability(score[chosen])
         return score, probability
 
-    def _nearest(self, rows: np.ndarray) -> np.ndarray:
+    def centres(self) -> np.ndarray | None:
+        """Each category's mean row, as its model scales it. None if they were trained without centring."""
         scalers = [model.detector.scaler_ for model in self.values()]
-        if not any(scaler.mean.any() for scaler in scalers):  # trained without centring: ask every model
-            return np.argsort([model.score(rows) for model in self.values()], axis=0).T[:, :SHORTLIST]
         centres = np.stack([scaler.mean for scaler in scalers])
-        if scalers[0].normalize:
-            rows, centres = unit_rows(rows), unit_rows(centres)
+        if not centres.any():
+            return None
+        return unit_rows(centres) if scalers[0].normalize else centres
+
+    def _nearest(self, rows: np.ndarray) -> np.ndarray:
+        """Centres of one length lie in the same order from a row, whatever its own length."""
+        if (centres := self.centres()) is None:
+            return np.argsort([model.score(rows) for model in self.values()], axis=0).T[:, :SHORTLIST]
         return np.argsort(squared_norms(centres) - 2 * rows @ centres.T, axis=1)[:, :SHORTLIST]
 
     def features_of(self, inputs: Inputs) -> np.ndarray:
@@ -130,7 +136,7 @@ class Models(SavedModels[CategoryModel]):
             pictures = (self.decoded(item, number, self.backbone.side) for number, item in enumerate(items))
             squares = (square_for(self.backbone, image) for image in pictures)
             batches = iter(lambda: list(itertools.islice(squares, CPU_BATCH)), [])
-            items = np.concatenate([embed_squares(self.backbone, batch) for batch in batches])
+            items = np.concatenate([embed_squares(self.backbone, batch, EVERY_CORE) for batch in batches])
         rows = np.atleast_2d(np.asarray(items, dtype=np.float32))
         if rows.shape[1:] != (self.index.width,):
             raise RaysglError(

@@ -1,7 +1,7 @@
 """RUN/models: a safetensors file for each category and method, and an index."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,17 @@ import numpy as np
 from raysgl.data.backbone import Backbone
 from raysgl.data.storage.files import reaching
 from raysgl.detectors.base import Detector
-from raysgl.detectors.saving import to_bytes
 from raysgl.detectors.scaling import shuffled
 from raysgl.errors import RaysglError
 from raysgl.models.calibration import Calibration
-from raysgl.models.thresholds import threshold_for
-from raysgl.options import DEFAULT_THRESHOLD, TaskName
+from raysgl.models.thresholds import raised_towards, threshold_for
+from raysgl.options import TaskName
 from raysgl.runs.files import FORMAT, INDEX
 from raysgl.runs.folder import RunFolder
 from raysgl.sampling import digest
 
 REFERENCE_ROWS = 200
+_OF_PRODUCTS = ("good_scores", "defect_scores", "centre")
 
 
 @dataclass(frozen=True)
@@ -35,25 +35,23 @@ class ModelEntry:
     file: str
     calibration: Calibration
     good_scores: Sequence[float] = ()  # of good pictures that it did not learn, in order
+    defect_scores: Sequence[float] = ()  # of the real defects that guided it
     centre: Sequence[float] = ()  # a product's mean token, which tells it from the others
 
-    def cut(self, threshold: float = DEFAULT_THRESHOLD, false_alarms: float | None = None) -> float:
-        """The score from which a picture is flagged: for this share of false alarms, or else at this probability."""
+    def flagging(self, false_alarms: float | None) -> "ModelEntry":
+        """A product's model, with its threshold for this share of good pictures, if one is given."""
         if false_alarms is None:
-            return self.calibration.z_at(threshold)
-        if not self.good_scores:
-            raise RaysglError("These models were stored without what --false-alarms needs. Use --threshold.")
-        return threshold_for(self.good_scores, false_alarms)
+            return self
+        threshold = raised_towards(threshold_for(self.good_scores, false_alarms), self.defect_scores)
+        return replace(self, calibration=Calibration.around(threshold))
 
     def to_json(self) -> dict[str, Any]:
-        lists = {"good_scores": list(self.good_scores), "centre": list(self.centre)}
+        lists = {name: list(values) for name in _OF_PRODUCTS if (values := getattr(self, name))}
         return {"file": self.file, "scale": asdict(self.calibration)} | lists
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "ModelEntry":
-        return cls(
-            record["file"], Calibration(**record["scale"]), record.get("good_scores", ()), record.get("centre", ())
-        )
+        return cls(record["file"], Calibration(**record["scale"]), *(record.get(name, ()) for name in _OF_PRODUCTS))
 
 
 Entries = dict[str, dict[str, ModelEntry]]  # by category, then method
@@ -71,14 +69,14 @@ class Index:
     task: str = TaskName.CATEGORIES
 
 
-def pack(detector: Detector, rows: np.ndarray, negatives: np.ndarray) -> Packed:
-    """A fitted detector, with what its own held-out rows and the negatives score."""
+def calibrated(detector: Detector, rows: np.ndarray, negatives: np.ndarray) -> Calibration:
+    """By what a fitted detector's own held-out rows and the negatives score."""
     validation = -np.concatenate([detector.seen_scores_, detector.unseen_scores_])
     if detector.uses_negatives and len(validation):  # it has learned the negatives, so only held-out ones will do
-        return Packed(to_bytes(detector), Calibration.validated(-detector.held_out_scores_, validation))
+        return Calibration.validated(-detector.held_out_scores_, validation)
     alone = not len(negatives)
     reference = -detector.score_samples(shuffled(rows) if alone else negatives)
-    return Packed(to_bytes(detector), Calibration.fit(-detector.held_out_scores_, reference, alone=alone))
+    return Calibration.fit(-detector.held_out_scores_, reference, alone=alone)
 
 
 def write_model(run: RunFolder, category: str, method: str, model: Packed) -> ModelEntry:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 DEFAULT_FALSE_ALARMS = 0.02
+CLEARANCE = 1e-4  # above the good scores, so that rounding flags none that tie with the threshold
 MOST_STORED = 1000  # scores. Of more, that many quantiles are kept
 
 
@@ -15,14 +16,14 @@ def pictures_needed(false_alarms: float) -> int:
     return math.ceil(1 / false_alarms - 1 - 1e-9)
 
 
-def threshold_for(good_scores: Sequence[float], false_alarms: float) -> float:
+def threshold_for(good_scores: Sequence[float] | np.ndarray, false_alarms: float) -> float:
     """Their quantile. With too few, it is past the highest, as far as a normal distribution would put it."""
     scores = np.asarray(good_scores)
     if len(scores) >= pictures_needed(false_alarms):
-        return float(np.nextafter(np.quantile(scores, 1 - false_alarms), np.inf))
+        return float(np.quantile(scores, 1 - false_alarms) + CLEARANCE)
     spread = max(scores.std(), 1e-6) * (1 + 1 / len(scores)) ** 0.5
     predicted = scores.mean() + stats.t.isf(false_alarms, max(len(scores) - 1, 2)) * spread
-    return float(max(predicted, np.nextafter(scores.max(), np.inf)))
+    return float(max(predicted, scores.max() + CLEARANCE))
 
 
 def raised_towards(threshold: float, defect_scores: Sequence[float]) -> float:
@@ -35,8 +36,6 @@ def raised_towards(threshold: float, defect_scores: Sequence[float]) -> float:
 
 def stored_form(good_scores: Sequence[float] | np.ndarray) -> list[float]:
     scores = np.sort(good_scores)
-    return (
-        (scores if len(scores) <= MOST_STORED else np.quantile(scores, np.linspace(0, 1, MOST_STORED)))
-        .round(4)
-        .tolist()
-    )
+    if len(scores) > MOST_STORED:
+        scores = np.quantile(scores, np.linspace(0, 1, MOST_STORED))
+    return scores.round(4).tolist()

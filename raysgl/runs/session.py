@@ -50,7 +50,8 @@ class Session:
     pool: LazyPool
     tracker: Tracker
     progress: Progress
-    is_update: bool  # RUN follows a change of DATA, rather than refusing it
+    follows_data: bool  # a later command may bring RUN up to date with a DATA that has changed
+    is_update: bool  # and this one does
     shared_params: dict[str, Any]  # repeated on every MLflow run, for the compare view
     seconds: dict[str, float] = field(default_factory=dict)
 
@@ -76,7 +77,10 @@ class Session:
         fingerprint = dataset.fingerprint()
         self.run.recognise(dataset)
         (self.run.renew if self.is_update else self.run.require)({"data_content": fingerprint, **facts})
-        self.tracker.log(params={"fingerprint": fingerprint, "images": len(dataset.table)})
+        if self.follows_data:  # a parameter could not follow it
+            self.tracker.log(tags={"fingerprint": fingerprint})
+        else:
+            self.tracker.log(params={"fingerprint": fingerprint, "images": len(dataset.table)})
         self.tracker.log_dataset(dataset.name, fingerprint, shown_url(dataset.source or dataset.name))
 
     def record_backbone(self, backbone: Backbone | None) -> None:
@@ -123,9 +127,11 @@ class Session:
             summary |= {"seconds": self.seconds, "workers": workers, "mlflow_run_id": None}
             self.run.write_json(SUMMARY, summary)
 
-    def finish(self, summary: dict[str, Any], artifacts: list[str], *, with_models: bool = False) -> None:
-        """Wait for MLflow. Failed categories then raise."""
-        self.tracker.attach(self.run.location, [*artifacts, "report.html", SKIPPED, SUMMARY], model=with_models)
+    def finish(
+        self, summary: dict[str, Any], artifacts: list[str], model_metrics: Mapping[str, float] | None = None
+    ) -> None:
+        """Wait for MLflow, which with `model_metrics` gets the model too. Failed categories then raise."""
+        self.tracker.attach(self.run.location, [*artifacts, "report.html", SKIPPED, SUMMARY], model_metrics)
         self.pool.close()
         with self.stage("log"):
             summary["mlflow_run_id"] = self.tracker.finish(failed=bool(summary["failed"]))
@@ -162,15 +168,14 @@ def open_session(
             params = _parameters(listed, backbone or listed.backbone, run, options)
             tracker.log(name=params["search"], params=params, tags={"out": str(run), "raysgl.version": __version__})
             tracker.mark_replaced(run.marker.replaces)
-            yield Session(options, run, pool, tracker, progress, is_update, params)
+            yield Session(options, run, pool, tracker, progress, follows_data, is_update, params)
 
 
 def _parameters(dataset: Dataset, backbone: Backbone | None, run: RunFolder, options: RunOptions) -> dict[str, Any]:
     """Every MLflow run of a command carries these, so that any of them can be told from another command's."""
-    training = {key: value for key, value in options.record(fixed_only=True).items() if value is not None}
     name = options.run_name or posixpath.basename(str(run))
     about = {"backbone": short_name(backbone), "fast": options.fast, "data": dataset.name}
-    return {"search": name, "command": options.command, **training, **about}
+    return {"search": name, "command": options.command, "seed": options.seed, **about}
 
 
 def _is_about(run: RunFolder, dataset: Dataset) -> bool:

@@ -42,16 +42,14 @@ def quality(
     return {name: float(value) for name, value in (whole | sampled).items()}
 
 
-def in_plain_words(means: Mapping[str, float], outliers: str, seconds: float) -> list[str]:
+def in_plain_words(means: Mapping[str, float], bad_ones: str, seconds: float) -> str:
     """What a user gets from the served method, as far as it was measured."""
     parts = []
-    if not np.isnan(recall := means.get("recall_at_threshold", np.nan)):
-        parts.append(f"of 100 {outliers} it catches {100 * recall:.0f}")
-    if not np.isnan(false_alarms := means.get("false_alarms", np.nan)):
-        parts.append(f"of 100 good pictures it flags {100 * false_alarms:.0f}")
+    if "recall_at_threshold" in means:
+        parts.append(f"of 100 {bad_ones} it catches {100 * means['recall_at_threshold']:.0f}")
+    if "false_alarms" in means:
+        parts.append(f"of 100 good pictures it flags {100 * means['false_alarms']:.0f}")
     if seconds:
-        parts.append(
-            f"a picture takes {1000 * seconds:.2g} ms" if seconds < 0.01 else f"a picture takes {1000 * seconds:.0f} ms"
-        )
-    sentence = ", and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-    return [f"{sentence[0].upper()}{sentence[1:]}."] if parts else []
+        parts.append(f"a picture takes {1000 * seconds:.{0 if seconds >= 0.01 else 1}f} ms")
+    sentence = ", and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "nothing was tested"
+    return f"{sentence[0].upper()}{sentence[1:]}."

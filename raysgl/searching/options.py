@@ -28,6 +28,7 @@ from raysgl.searching.own_methods import method_list
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "task": "categories",
+        "frame": "centre",
         "backbone": "vgg16",
         "center": False,
         "relu_output": True,
@@ -41,6 +42,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "ramp-paper": {
         "task": "categories",
+        "frame": "centre",
         "methods": "rocsvm,ocsvm,weighted-ocsvm,eta-ocsvm,adae",
         "train_outliers": "0,0.05,0.1,0.15,0.2",
         "objectives": "held-out",

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from raysgl.errors import RaysglError
+from raysgl.gallery.records import Gallery
 from raysgl.models.store import Index, write_index
 from raysgl.options import TaskOptions
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.session import Session
 from raysgl.searching import logs
 from raysgl.searching.evolution.generations import Search
+from raysgl.searching.metrics import in_plain_words
 from raysgl.searching.records import Trial
 from raysgl.searching.report.page import search_page
 from raysgl.searching.report.plots import draw_all
@@ -32,20 +34,28 @@ class Outcome:
     found: Search | None
     skipped: pd.DataFrame
     descriptions: Mapping[str, str]  # of the methods
+    gallery: Gallery
+    seconds_a_picture: float
 
 
 def publish(session: Session, outcome: Outcome) -> SearchResult:
     run, found, tables = session.run, outcome.found, dict(outcome.tables)
+    method, means = outcome.summary["method"], _as_json(tables["means"])
     summary: dict[str, Any] = outcome.summary | {
-        "means": _as_json(tables["means"]),
+        "means": means,
+        "answer": in_plain_words(means[method], outcome.gallery.bad_ones, outcome.seconds_a_picture),
+        "seconds_a_picture": round(outcome.seconds_a_picture, 5),
+        "model_bytes": _model_bytes(run, outcome.index),
         "candidates_trained": found.trained if found else 0,
     }
+    of_method = tables["metrics"][tables["metrics"]["method"] == method]
+    tables["worst"] = of_method.sort_values("auc", kind="stable").dropna(axis="columns", how="all")
     if found:
         tables |= {"front": found.front, "candidates": found.candidates}
         summary |= {"candidates": len(found.candidates), "hypervolume": found.hypervolumes}
         knee = found.front[found.front["knee"] == 1].iloc[0]
         session.tracker.log(metrics={"knee_lambda": knee["lambda"], "knee_mu": knee["mu"]})
-    logs.log_means(session, tables, summary["method"])
+    model_metrics = logs.log_means(session, summary)
     files = {f"{name}.csv" if name in TOP_TABLES else f"tables/{name}.csv": table for name, table in tables.items()}
     with session.publishing(summary, outcome.skipped):
         if outcome.index.entries:
@@ -55,10 +65,10 @@ def publish(session: Session, outcome: Outcome) -> SearchResult:
         plots = draw_all(tables, mean_curves(outcome.trials), summary["config"])
         for name, picture in plots.items():
             run.write(f"plots/{name}.png", picture)
-        run.write(
-            "report.html", search_page(summary, tables | {"skipped": outcome.skipped}, plots, outcome.descriptions)
-        )
-    session.finish(summary, [*files, *(f"plots/{name}.png" for name in plots)], with_models=bool(outcome.index.entries))
+        on_page = tables | {"skipped": outcome.skipped}
+        run.write("report.html", search_page(summary, on_page, plots, outcome.descriptions, outcome.gallery))
+    artifacts = [*files, *(f"plots/{name}.png" for name in plots)]
+    session.finish(summary, artifacts, model_metrics if outcome.index.entries else None)
     shown = {name: tables.get(name) for name in ("metrics", "means", "front", "candidates")}
     return SearchResult(out=str(run), summary=summary, skipped=outcome.skipped, **shown)
 
@@ -74,6 +84,12 @@ def summary_of_search(location: str, options: TaskOptions) -> dict[str, Any]:
     if "knee" not in summary or summary["config"]["task"] != options.task:
         raise RaysglError(f"{location} has no knee for the task {options.task}. Give --from-run a search for that.")
     return summary
+
+
+def _model_bytes(run: RunFolder, index: Index) -> int:
+    """Of one category's served model, without the backbone: the mean of the first few."""
+    files = [saved[index.method].file for saved in index.entries.values() if index.method in saved]
+    return round(np.mean([len(run.read(f"models/{file}")) for file in files[:20]] or [0]))
 
 
 def _as_json(means: pd.DataFrame) -> dict[str, Any]:

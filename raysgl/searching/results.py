@@ -26,28 +26,29 @@ class SearchResult(Result):
         if self.summary["config"]["task"] == "defects":
             columns = ["method", "auc", "recall_at_threshold", "false_alarms", "pixel_auc", "aupro"]
             return self.means.reindex(columns=columns).dropna(axis="columns", how="all")
-        quality = ["auc", "auc_low", "auc_high", "f1", "f1_at_threshold"]
-        table = self.means[["method", *quality, "weight_sparsity", "saw_negatives", "ensemble_weight"]]
+        quality = ["auc", "auc_low", "auc_high", "f1", "f1_at_threshold", "recall_at_threshold", "false_alarms"]
+        table = self.means.reindex(columns=["method", *quality, "weight_sparsity", "saw_negatives", "ensemble_weight"])
         table = table.assign(saw_negatives=table["saw_negatives"].map({1: "yes", 0: ""}))
+        table = table.rename(columns={"recall_at_threshold": "recall"})
         return table.sort_values("auc", ascending=False).dropna(axis="columns", how="all")
 
     def _opening(self) -> list[str]:
-        return self.summary["conclusion"]
+        first, *rest = self.summary["conclusion"]
+        return [first, self.summary["answer"], *rest]
 
     def _lines(self) -> list[str]:
-        settings = f"lambda = {self.knee['lambda']:.4g}, mu = {self.knee['mu']:.3f}"
-        if point := self.summary["point"]:
-            settings += f", {describe_point(point)}"
-        place = "Knee" if self.summary["config"].get("pick") == "knee" else "Pick"
-        what = "Penalty" if self.front is None else f"{place} of {self.summary['candidates']} candidates"
         planted = self.means["train_outliers"].iloc[0]
         training = [f"The table is for training sets with {planted:.0%} planted outliers."] if planted else []
-        return [*training, f"{what}: {settings}", f"Report: {self.out}/report.html"]
+        return [*training, describe_choice(self.summary), f"Report: {self.out}/report.html"]
 
 
-def describe_point(point: Mapping[str, Any]) -> str:
-    if "size" not in point:
-        return f"{point['hidden']} hidden units, negative weight {point['negative_weight']:.3g}"
-    return (
-        f"{point['hidden']} units a round, layers {point['layers'][0]} to {point['layers'][-1]}, {point['size']} pixels"
-    )
+def describe_choice(summary: Mapping[str, Any]) -> str:
+    settings, point = ["lambda = {lambda:.4g}, mu = {mu:.3f}".format_map(summary["knee"])], summary["point"]
+    if point and "size" in point:
+        layers = f"layers {point['layers'][0]} to {point['layers'][-1]}"
+        settings += [f"{point['hidden']} units a round", layers, f"{point['size']} pixels"]
+    elif point:
+        settings += [f"{point['hidden']} hidden units", f"negative weight {point['negative_weight']:.3g}, for adae-oe"]
+    place = "Knee" if summary["config"].get("pick") == "knee" else "Pick"
+    what = f"{place} of {summary['candidates']} candidates" if "candidates" in summary else "Penalty"
+    return f"{what}: {', '.join(settings)}"

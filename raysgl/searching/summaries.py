@@ -19,8 +19,7 @@ def measures_in(table: pd.DataFrame) -> list[str]:
     return [*MEASURES, *(name for name in LATER_MEASURES if name in table)]
 
 
-def chosen_method(trials: Sequence[Trial]) -> str:
-    names = list(dict.fromkeys(trial.method for trial in trials))
+def chosen_method(names: Sequence[str]) -> str:
     return next((name for name in METHODS if name in names), names[0])
 
 

@@ -2,10 +2,12 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
+from examples.drawn_parts import draw_product
 from raysgl.cli.commands import raysgl as commands
 from raysgl.options import Options
 from tests.helpers import LOCAL, ROOT, TINY, dirty_folder, photo_folder
@@ -43,6 +45,9 @@ def small_world(monkeypatch):
 
     monkeypatch.setattr(Options, "parse", classmethod(parse_small))
     dirty_folder(Path("photos"))
+    draw_product(Path("parts"), 6, 1)
+    for name in ("new_parts", "good_parts"):
+        shutil.copytree("parts/train/good", name)
     photo_folder(Path("new_photos"), count=2)
     Path("decisions.csv").write_text("content,decision\n")
 

@@ -13,10 +13,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import raysgl
-from raysgl.detectors.registry import CLASSES, METHODS, create
+from raysgl.detectors import registry
+from raysgl.detectors.base import Detector
+from raysgl.detectors.registry import METHODS, create
 from tests.helpers import blobs
 
 QUICK = {"n_rounds": 2, "epochs": 5, "hidden": 3, "random_state": 0}
+CLASSES = {name: cls for name, cls in registry.CLASSES.items() if issubclass(cls, Detector)}
 ROWS, NAMES = blobs((300, 40))
 TRAIN, TEST, OUTLIER = ROWS[:200], ROWS[200:], NAMES[200:] == "c1"
 
@@ -137,3 +140,37 @@ def test_identical_training_rows_are_no_outliers(name, width):
     rows = np.full((20, width), 0.3)
     assert (getattr(raysgl, name)(random_state=0).fit(rows).predict(rows) == 1).all()
     assert (getattr(raysgl, name)(random_state=0, novelty=False).fit_predict(rows) == 1).all()
+
+
+def patches_with_rare_kinds(count, seed):
+    """Nearly all rows are of a few common kinds, and one in fifty is of a rare, harmless one."""
+    kinds, rng = np.random.default_rng(0).normal(size=(44, 40)), np.random.default_rng(seed)
+    is_rare = rng.random(count) < 0.02
+    return kinds[np.where(is_rare, rng.integers(4, 44, count), rng.integers(0, 4, count))] + rng.normal(
+        0, 0.2, (count, 40)
+    ), is_rare
+
+
+def test_boosting_learns_the_rare_patches():
+    (train, _), (test, is_rare) = patches_with_rare_kinds(8000, 1), patches_with_rare_kinds(4000, 2)
+    boosted, single = (
+        -raysgl.PatchADAE(n_rounds=rounds, hidden=160 // rounds, lam=0, random_state=0).fit(train).score_samples(test)
+        for rounds in (4, 1)
+    )
+    assert 2 * boosted[is_rare].mean() / np.median(boosted) < single[is_rare].mean() / np.median(single)
+
+
+def test_the_group_lasso_prunes_whole_prototypes():
+    rows, _ = patches_with_rare_kinds(3000, 1)
+    counts = [len(raysgl.PatchADAE(hidden=60, lam=lam, mu=1, random_state=0).fit(rows).prototypes_) for lam in (0, 6)]
+    assert counts[1] < 0.7 * counts[0]
+
+
+def test_rows_of_one_picture_stay_together_in_the_folds():
+    rng = np.random.default_rng(0)
+    groups = np.arange(400) // 20
+    rows = rng.normal(size=(20, 40))[groups] + rng.normal(0, 0.05, (400, 40))
+    apart, mixed = (
+        raysgl.PatchADAE(random_state=0).fit(rows, groups=given).held_out_scores_ for given in (groups, None)
+    )
+    assert np.median(-apart) > 3 * np.median(-mixed)

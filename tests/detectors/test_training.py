@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import raysgl
-from benchmarks.plain_loop import train_plainly
+from benchmarks.plain_loop import train_plainly, train_prototypes_plainly
 from raysgl.detectors.adae import boost
 from raysgl.detectors.scaling import Scaler
 from raysgl.detectors.training import numba_engine, torch_engine
@@ -65,6 +65,15 @@ def test_outlier_exposure_matches_autograd(engine):
         reference = train_plainly(job, training)
         for name in ("encoder", "hidden_bias", "decoder", "output_bias"):
             np.testing.assert_allclose(getattr(ours, name), getattr(reference, name), atol=3e-4)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_prototypes_match_autograd(engine):
+    plain, sparse, weighted, _ = mixed_jobs()
+    jobs = [plain, replace(sparse, lam=0.6, hidden=9), replace(weighted, lam=0.02)]
+    training = Training(hidden=6, epochs=4, batch_size=15, learning_rate=0.3, winner_takes_all=True)
+    for job, ours in zip(jobs, train_stack(jobs, training, **engine), strict=True):
+        np.testing.assert_allclose(ours.decoder, train_prototypes_plainly(job, training), atol=3e-4)
 
 
 def test_a_network_does_not_depend_on_its_stack():

@@ -15,7 +15,7 @@ from raysgl.data.sources import open_data
 from raysgl.features import backbones, encoder, framing
 from raysgl.features.preprocessing import IMAGENET
 from raysgl.numerics import unit_rows
-from tests.helpers import contents, photo_folder, picture, save
+from tests.helpers import LOCAL, contents, photo_folder, picture, save
 
 
 def embed(data, backbone="pixels", **options):
@@ -154,3 +154,28 @@ def test_named_datasets_in_their_real_formats(fake, count, monkeypatch):
     file, _ = embed(name, cache_dir="cache")
     assert (len(file["features"]), len(set(file["category"]))) == (count, 2)
     assert name == "caltech101" or set(file["split"]) == {"train", "val" if name == "imagenette" else "test"}
+
+
+def test_decoding_in_processes_gives_the_same_in_order():
+    files = [str(save(picture(0, number), Path(f"{number}.png")).absolute()) for number in range(40)]
+    Path(files[17]).write_bytes(b"broken")
+    backbone = backbones.resolve("pixels")
+    here, there = (encoder.embed_files(backbone, files, device=device) for device in ("cpu", "cuda"))
+    assert here.records.tobytes() == there.records.tobytes()
+    assert list(there.not_embedded) == [17]
+
+
+def test_a_new_run_sees_the_whole_frame_and_a_stored_one_keeps_its_own():
+    for number in range(30):
+        save(picture(0, number).resize((192, 48)), Path(f"good/{number}.png"))
+    holed = picture(0, 99).resize((192, 48))
+    holed.paste("black", (5, 5, 60, 43))
+    for run, frame in {"whole": None, "centre": "centre"}.items():
+        raysgl.clean("good", out=run, backbone="pixels", frame=frame, **LOCAL)
+        raysgl.clean("good", out=run, **LOCAL)
+        assert raysgl.load(run).score(holed)["outlier"][0] == (run == "whole")
+    raysgl.embed("good", out="good.npz", backbone="pixels", workers=0)
+    with pytest.raises(raysgl.RaysglError, match="Embed with --frame centre"):
+        raysgl.score("centre", "good.npz", workers=0)
+    with pytest.raises(raysgl.RaysglError, match="embedded with --frame centre"):
+        raysgl.clean("good", out="centre", frame="whole", **LOCAL)

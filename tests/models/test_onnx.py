@@ -24,11 +24,12 @@ print(json.dumps([about, *(numpy.concatenate(parts).tolist() for parts in zip(*o
 
 def check_matches(out, batches, inputs, threshold=0.5):
     np.savez("inputs.npz", *batches)
-    about, probability, outlier = json.loads(subprocess.check_output([sys.executable, "-c", RUNNER]))
+    about, probability, outlier, flagged = json.loads(subprocess.check_output([sys.executable, "-c", RUNNER]))
     models = raysgl.load(out)
     expected = np.stack([models[name].probability(inputs) for name in about["categories"]], axis=1)
     np.testing.assert_allclose(probability, expected, atol=0.01)
     np.testing.assert_array_equal(outlier, np.array(probability) >= threshold)
+    assert flagged == models.score(inputs, threshold=threshold)["outlier"].tolist()
     assert expected.min() < 0.1 < 0.9 < expected.max()
 
 

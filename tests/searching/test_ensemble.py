@@ -1,7 +1,10 @@
 import json
+import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import torch
@@ -10,6 +13,7 @@ from sklearn.neighbors import LocalOutlierFactor
 
 import raysgl
 from raysgl.detectors.negatives import split_negatives
+from raysgl.searching.categories import trials
 from raysgl.searching.categories.weights import choose_weights
 from raysgl.searching.records import Trial, Validation
 from raysgl.searching.report.labels import readable_labels
@@ -148,3 +152,23 @@ def test_long_and_foreign_names_stay_readable():
     labels, _ = readable_labels(names)
     assert len(set(labels)) == 4
     assert max(len(line) for label in labels for line in label.splitlines()) <= 28
+
+
+@pytest.mark.parametrize("options", [pytest.param({}, marks=pytest.mark.slow), {"false_alarms": 0.2}], ids=str)
+def test_the_tables_are_for_the_served_threshold(options):
+    features, names = blobs([200] * 3, apart=0.1)
+    is_test = np.arange(600) % 2 == 0
+    data = {"features": features, "category": names, "split": np.where(is_test, "test", "train")}
+    raysgl.evaluate(data, out="first", methods="ensemble,knn", **LOCAL)
+    shutil.copytree("first", "run")
+    with mock.patch.object(trials, "fit_together", side_effect=AssertionError("It trains again")):
+        metrics = raysgl.evaluate(data, out="run", **options, **LOCAL).metrics.set_index(["method", "category"])
+    rows, is_own = features[is_test], names[is_test] == "c1"
+    scored = raysgl.score("first", rows, ["c1"] * len(rows), workers=0, **options).scores["outlier"].to_numpy()
+    session = onnxruntime.InferenceSession(raysgl.export_model("first", out="model.onnx", **options))
+    np.testing.assert_array_equal(session.run(["outlier"], {"features": rows})[0][:, 1], scored)
+    np.testing.assert_array_equal(raysgl.load("run")["c1"].probability(rows) >= 0.5, scored)
+    shares = metrics.loc[("ensemble", "c1"), ["false_alarms", "recall_at_threshold"]]
+    assert shares.tolist() == pytest.approx([scored[is_own].mean(), scored[~is_own].mean()])
+    if options:
+        assert metrics["false_alarms"].mean() == pytest.approx(0.2, abs=0.06)

@@ -15,12 +15,13 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.runtime_env import RuntimeEnv
 
 import raysgl
+from examples.drawn_parts import draw_product
 from raysgl.cleaning.options import CleanOptions
 from raysgl.config import read_config
 from raysgl.searching.options import SearchOptions
 from tests.drivers import SEARCH, actors, alive, assert_logged_once, assert_same, done_in, runs_of
 from tests.head import started_head
-from tests.helpers import ROOT, blobs, flags, run, wait_for
+from tests.helpers import ROOT, SMALL_PARTS, blobs, flags, run, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +72,28 @@ def test_negatives_two_gpus_and_a_killed_actor(head, tmp_path):
     assert_same("run", Path("alone"))
 
 
+def test_the_defects_job_survives_a_killed_actor_and_resumes(head, server, tmp_path):
+    for name, metal in {"steel": (176, 182, 190), "brass": (200, 160, 70)}.items():
+        draw_product(Path("products", name), 12, 1, metal=metal)
+    options = SMALL_PARTS | {"generations": 2, "methods": "ensemble,knn", "cache_dir": tmp_path / "cache"}
+    args = [tmp_path / "products", "--config", "jobs/defects.yaml", "--out", tmp_path / "run", *flags(options)]
+    submit(head, *args, "--tracking-uri", server.uri, options=["--no-wait", "--submission-id", "defects"])
+    wait_for(lambda: done_in("search"))
+    wait_for(lambda: actors(head.process))[0].kill()
+    assert b"succeeded" in head("logs", "defects", "--follow").stdout + head("status", "defects").stdout
+    workers = json.loads(Path("run/summary.json").read_text())["workers"]
+    assert {tuple(worker["gpus"]) for worker in workers if "validate" in worker["tasks"]} == {("0",), ("1",)}
+    raysgl.search("products", out="alone", workers=0, tracking=False, **options)
+    assert_same("run", Path("alone"))
+
+    for path in [Path("run/summary.json"), next(Path("run").glob("journal/product-*"))]:
+        path.unlink()
+    done = submit(head, *args, "--tracking-uri", server.uri, "--workers", 0)
+    assert b"Training: 2 models" in done.stdout
+    assert_same("run", Path("alone"))
+    assert len(runs_of(server.uri)) == 1 + 2 + 2 * 2
+
+
 def test_the_head_needs_its_token_and_listens_on_loopback(head):
     assert head("list", RAY_AUTH_TOKEN="wrong").returncode != 0
     ports = [
@@ -113,7 +136,8 @@ def loaded(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "command"), [("digits", SearchOptions), ("paper", SearchOptions), ("clean", CleanOptions)]
+    ("name", "command"),
+    [("digits", SearchOptions), ("paper", SearchOptions), ("defects", SearchOptions), ("clean", CleanOptions)],
 )
 def test_job_files_hold_valid_options(name, command):
     given = read_config(ROOT / f"jobs/{name}.yaml", command)

@@ -1,6 +1,5 @@
 """A clean run as the review page shows it: an overview, queues of images, and a card for each."""
 
-import ntpath
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from raysgl.cleaning.decisions.decide import Outcome
 from raysgl.cleaning.decisions.log import Decision
 from raysgl.cleaning.outputs import sentence
 from raysgl.data.items import NO_ITEM
+from raysgl.pages import without_place
 
 ALL = "all"  # the queue of every image, the most doubtful first
 TYPICAL = 6
@@ -119,7 +119,7 @@ class Catalogue:
         probability = float(self.probability[item])
         return {
             "id": item,
-            "path": _without_place(row.path),
+            "path": without_place(row.path),
             "content": row.content,
             "category": row.category,
             "split": row.split,
@@ -139,15 +139,6 @@ class Catalogue:
         copies = self._copies[other][:MOST_COMPANIONS] if kind == COPY.name else []
         return {
             "kind": kind,
-            "detail": sentence(self._kinds[kind], _without_place(related), detail),
+            "detail": sentence(self._kinds[kind], without_place(related), detail),
             "companions": [other, *(copy for copy in copies if copy != item)],
         }
-
-
-def _without_place(path: str) -> str:
-    """A page is shared, so it does not say where on its maker's machine a file lies."""
-    return (
-        "/".join(path.replace("\\", "/").split("/")[-2:])
-        if path.startswith("/") or ntpath.splitdrive(path)[0]
-        else path
-    )

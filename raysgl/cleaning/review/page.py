@@ -16,4 +16,4 @@ def review_page(name: str, data: Mapping[str, Any] | None) -> bytes:
         for file in assets
         if file.name.endswith(".js")
     }
-    return render(__package__, "page.html", name=name, data=data, import_map={"imports": modules})
+    return render([__package__], "page.html", name=name, data=data, import_map={"imports": modules})

@@ -22,8 +22,8 @@ from raysgl.cleaning.review.catalogue import Json, View
 from raysgl.cleaning.review.guard import guard
 from raysgl.cleaning.review.page import review_page
 from raysgl.cleaning.review.state import Change, Review
-from raysgl.cleaning.review.thumbnails import thumbnail
 from raysgl.data.backbone import decoding_of
+from raysgl.data.pixels.thumbnails import thumbnail
 from raysgl.data.sources import Source
 from raysgl.errors import RaysglError
 

@@ -8,27 +8,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from raysgl.compute.work import Failure, Task, task_parts
-from raysgl.data.pixels import images
 from raysgl.data.pixels.decoding import Decoding
+from raysgl.data.pixels.thumbnails import SIDE, thumbnail
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.session import Session
 
-SIDE = 256
 ARCHIVE = "thumbnails.zip"
 SECONDS = 0.01  # for a picture, on one core
-
-
-def thumbnail(location: str, side: int, decoding: Decoding) -> bytes:
-    """A JPEG of the picture as the backbone saw it. A file that cannot be read gives no bytes."""
-    try:
-        image = images.decode(images.read_file(location), side * 2 // 3, decoding).image
-        image.thumbnail((side, side))
-    except (images.UnreadableError, OSError, MemoryError):
-        return b""
-    image.info.clear()
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=72 if side <= SIDE < 4 * max(image.size) else 92)
-    return file.getvalue()
 
 
 def make_thumbnails(locations: Sequence[str], decoding: Decoding) -> list[bytes]:

@@ -1,11 +1,13 @@
 """A run's scorer as an MLflow model. MLflow copies this file into the model and runs it, so there is no pickle."""
 
 import base64
+import io
 from typing import Any
 
 import mlflow
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 import raysgl
 
@@ -13,6 +15,8 @@ import raysgl
 class Scorer(mlflow.pyfunc.PythonModel):
     """Takes a matrix of features, or a table with an optional `category` and one of: `image` (a file's bytes in
     base64), `features` (a list a row), or a column per feature. It never reads a path on the server.
+
+    A model for defects also gives each picture's `heatmap`, a grey PNG file in base64.
     """
 
     def load_context(self, context: Any) -> None:
@@ -27,7 +31,16 @@ class Scorer(mlflow.pyfunc.PythonModel):
             inputs = np.stack(table["features"].tolist())
         else:
             inputs = table.drop(columns="category", errors="ignore").to_numpy()
-        return self.models.score(inputs, category)
+        if self.models.index.task != "defects":
+            return self.models.score(inputs, category)
+        verdicts = self.models.score(inputs, category, maps=True)
+        return verdicts.assign(heatmap=verdicts["heatmap"].map(_as_text))
+
+
+def _as_text(heatmap: np.ndarray) -> str:
+    file = io.BytesIO()
+    Image.fromarray(heatmap).save(file, "PNG")
+    return base64.b64encode(file.getvalue()).decode()
 
 
 mlflow.models.set_model(Scorer())

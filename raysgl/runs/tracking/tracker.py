@@ -77,9 +77,13 @@ class Tracker:
         if run_ids:
             self._send({"replaces": run_ids})
 
-    def attach(self, run: str, files: list[str], *, model: bool) -> None:
-        """Copy these files of a RUN to the parent, and with `model` its models as a pyfunc model."""
-        self._send({"run": run, "files": files, "model": model})
+    def keep_categories(self, names: list[str]) -> None:
+        """Delete the runs of a cleaning's other categories, which DATA no longer has."""
+        self._send({"categories": names})
+
+    def attach(self, run: str, files: list[str], model_metrics: Mapping[str, float] | None) -> None:
+        """Copy these files of a RUN to the parent, and with `model_metrics` its models as a pyfunc model."""
+        self._send({"run": run, "files": files, "model_metrics": model_metrics})
 
     def finish(self, *, failed: bool = False) -> str | None:
         """Wait until all is logged, or the store has stayed away for too long. Gives the parent run's id."""

@@ -14,7 +14,7 @@ import webbrowser
 import psutil
 
 from raysgl.compute.progress import Progress
-from raysgl.errors import RaysglError
+from raysgl.errors import RaysglError, unknown
 from raysgl.runs.tracking.stores import embedded_path, environment, follow_artifacts
 from raysgl.urls import shown_url
 
@@ -29,14 +29,14 @@ def runs_view(method: str | None) -> dict[str, object]:
     """
     commands = 'tags.level = "run"'
     if not method:
-        columns = ["attributes.`Dataset`", "attributes.`Models`", "params.`method`", "metrics.`auc`"]
-        return {"searchFilter": commands, "selectedColumns": [*columns, "metrics.`flagged`"]}
+        columns = ["metrics.`auc`", "metrics.`flagged`", "params.`data`", "params.`method`"]  # to fit a small screen
+        return {"searchFilter": commands, "selectedColumns": columns}
     area = f"metrics.`auc_{method}`"
     return {
         "searchFilter": f"{commands} and {area} >= 0",
         "orderByKey": area,
         "orderByAsc": False,
-        "selectedColumns": ["attributes.`Dataset`", "params.`backbone`", area],
+        "selectedColumns": [area, "params.`data`", "params.`backbone`"],
     }
 
 
@@ -91,9 +91,20 @@ def _opening_view(server: str, method: str | None) -> str | None:
         experiments = _post(server, "experiments/search", max_results=1000).get("experiments", [])
         ids = [experiment["experiment_id"] for experiment in experiments]
         runs = _post(server, "runs/search", experiment_ids=ids, filter="tags.level = 'run'", max_results=1).get("runs")
+        if runs and method:
+            _check_method(server, runs[0]["info"]["experiment_id"], method)
         return _share_view(server, runs[0]["info"]["experiment_id"], method) if runs else server
     except (OSError, ValueError):
         return None
+
+
+def _check_method(server: str, experiment: str, method: str) -> None:
+    runs = _post(server, "runs/search", experiment_ids=[experiment], filter="tags.level = 'run'", max_results=1000)
+    keys = {metric["key"] for run in runs["runs"] for metric in run["data"].get("metrics", [])}
+    if not (tested := sorted(key.removeprefix("auc_") for key in keys if key.startswith("auc_"))):
+        raise RaysglError("No run in this experiment has tested a method. Leave out --method.")
+    if method not in tested:
+        raise unknown("method", method, tested)
 
 
 def _share_view(server: str, experiment: str, method: str | None) -> str:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import tempfile
 import time
 from collections.abc import Mapping
@@ -74,9 +75,11 @@ class Writer:
             for key in sorted(self._open, reverse=True):
                 self._client.set_terminated(self._runs[key].info.run_id, record["end"])
         elif "files" in record:
-            self._attach(RunFolder(record["run"]), record["files"], record["model"])
+            self._attach(RunFolder(record["run"]), record["files"], record["model_metrics"])
         elif "replaces" in record:
             self._mark_replaced(record["replaces"])
+        elif "categories" in record:
+            self._delete([key for key in self._runs if len(key) == 2 and key[1] not in record["categories"]])
         elif "dataset" in record:
             self._log_dataset(**record["dataset"])
         else:
@@ -86,6 +89,17 @@ class Writer:
         client, self._experiment = connect(self._uri, self._experiment_name)
         runs = self._runs_of(client, self._id)
         self._client, self._runs = client, {tuple(json.loads(run.data.tags[KEY_TAG])): run for run in runs}
+        for depth in (1, 2):  # a parent that was deleted in the UI is made anew, and so are its children
+            self._delete([key for key in self._runs if len(key) == depth and self._is_orphan(key)])
+
+    def _is_orphan(self, key: Key) -> bool:
+        parent = self._runs.get(_parent_of(key))
+        return parent is None or parent.info.run_id != self._runs[key].data.tags["mlflow.parentRunId"]
+
+    def _delete(self, keys: list[Key]) -> None:
+        for key in keys:
+            self._client.delete_run(self._runs.pop(key).info.run_id)
+            self._open.discard(key)
 
     def _runs_of(self, client: Any, run_id: str) -> list[Any]:
         runs: list[Any] = []
@@ -149,29 +163,33 @@ class Writer:
         tags = [RunTag(n, str(value)[:5000]) for n, value in record["tags"].items() if stored.tags.get(n) != str(value)]
         if metrics or params or tags:
             self._client.log_batch(run_id, metrics, params, tags)
+            stored.params.update({param.key: param.value for param in params})
+            stored.tags.update({tag.key: tag.value for tag in tags})
         if len(key) == 2 and run.info.status != "FINISHED":
             self._client.set_terminated(run_id)
 
-    def _attach(self, run: RunFolder, files: list[str], model: bool) -> None:
+    def _attach(self, run: RunFolder, files: list[str], model_metrics: Mapping[str, float] | None) -> None:
         run_id = self._run(()).info.run_id
         with tempfile.TemporaryDirectory() as folder:
             _copy(run, files, Path(folder))
             summary = run.summary() | {"mlflow_run_id": run_id}
             Path(folder, SUMMARY).write_text(json.dumps(summary, indent=2))
             self._client.log_artifacts(run_id, folder)
-        if model:
-            self._log_model(run, run_id)
+        if model_metrics is not None:
+            self._log_model(run, run_id, model_metrics)
 
-    def _log_model(self, run: RunFolder, run_id: str) -> None:
+    def _log_model(self, run: RunFolder, run_id: str, metrics: Mapping[str, float]) -> None:
         """A model that is logged already, from the same index, is left as it is."""
         index = run.read_json(INDEX)
         version = digest(index)
         earlier = self._models_of(run_id)
         if any(model.tags.get("raysgl.index") == version and model.status == "READY" for model in earlier):
             return
-        tags = {"raysgl.index": version, "search": self._run(()).info.run_name}
-        model = self._client.create_logged_model(self._experiment, "model", run_id, tags, {"method": index["method"]})
-        used = [saved[index["method"]]["file"] for saved in index["categories"].values() if index["method"] in saved]
+        search, method = self._run(()).info.run_name, index["method"]
+        name = re.sub(r"""[/:.%"']""", "-", f"{search}-{method}")  # MLflow allows none of these
+        tags = {"raysgl.index": version, "search": search}
+        model = self._client.create_logged_model(self._experiment, name, run_id, tags, {"method": method})
+        used = [saved[method]["file"] for saved in index["categories"].values() if method in saved]
         with tempfile.TemporaryDirectory() as scratch:
             upload, source = Path(scratch, "model"), Path(scratch, "run")
             _copy(run, [INDEX, *(f"models/{file}" for file in used)], source)
@@ -184,6 +202,8 @@ class Writer:
             self._client.log_model_artifacts(model.model_id, str(upload))
             self._client.log_artifacts(run_id, upload, "model")  # where clients have always found it
         self._client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=len(earlier))])
+        now = int(time.time() * 1000)
+        self._client.log_batch(run_id, [Metric(key, value, now, 0, model.model_id) for key, value in metrics.items()])
         self._client.finalize_logged_model(model.model_id, "READY")
         for stale in earlier:
             self._client.delete_logged_model(stale.model_id)

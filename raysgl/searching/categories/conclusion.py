@@ -8,11 +8,9 @@ import pandas as pd
 
 from raysgl.detectors.registry import ENSEMBLE, METHODS
 from raysgl.searching.categories.fanout import Evaluation
-from raysgl.searching.summaries import chosen_method
 
 
-def conclude(evaluation: Evaluation, tables: Mapping[str, pd.DataFrame], out: str) -> list[str]:
-    chosen = chosen_method(evaluation.trials)
+def conclude(evaluation: Evaluation, chosen: str, tables: Mapping[str, pd.DataFrame], out: str) -> list[str]:
     means = tables["means"].set_index("method")
     members = sorted(evaluation.weights.items(), key=lambda member: -member[1])
     blend = f" ({', '.join(f'{weight:.0%} {name}' for name, weight in members)})" if chosen == ENSEMBLE else ""
@@ -51,6 +49,6 @@ def _against_defaults(evaluation: Evaluation) -> list[str]:
     if found.empty:
         return []
     return [
-        f"The search gave {method} an AUC of {found['auc']:.4f} with {found['weight_sparsity']:.0%} zero weights. "
-        f"The defaults give {usual['auc']:.4f} with {usual['weight_sparsity']:.0%}."
+        f"The search gave {method} an AUC of {found['auc']:.4f} with {found['weight_sparsity']:.2%} zero weights. "
+        f"The defaults give {usual['auc']:.4f} with {usual['weight_sparsity']:.2%}."
     ]

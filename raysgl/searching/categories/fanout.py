@@ -1,8 +1,9 @@
 """Sharing the categories and methods out to the pool, and journalling what comes back."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from raysgl.detectors.registry import ENSEMBLE, METHODS
 from raysgl.models import store
 from raysgl.runs.folder import RunFolder
 from raysgl.sampling import digest, rng_for
+from raysgl.searching.categories.mistakes import Mistakes
 from raysgl.searching.categories.protocol import Protocol
 from raysgl.searching.categories.recipes import Recipe
-from raysgl.searching.categories.trials import MOST_NEGATIVES, Category, Others, Outcome, run_trials
+from raysgl.searching.categories.trials import MOST_NEGATIVES, Category, Others, Outcome, run_trials, test_again
 from raysgl.searching.categories.weights import ALWAYS_TRIED, choose_weights
-from raysgl.searching.options import Penalty, TrialOptions
+from raysgl.searching.options import DetectorOptions, Penalty
 from raysgl.searching.records import Trial, Weights
 
 # Feature values in one stack of categories. A GPU wants large stacks; cores want many tasks.
@@ -32,6 +34,7 @@ class Evaluation:
     at_defaults: list[Trial] = field(default_factory=list)  # of the searched method, without the search
     weights: Weights = field(default_factory=dict)  # of the saved ensemble
     models: store.Entries = field(default_factory=dict)
+    mistakes: dict[str, Mistakes] = field(default_factory=dict)  # of the served method, by category
     failures: dict[str, str] = field(default_factory=dict)
 
 
@@ -39,12 +42,14 @@ class Evaluation:
 class Fanout:
     dataset: Dataset
     protocol: Protocol
-    options: TrialOptions
+    options: DetectorOptions
     penalty: Penalty
     pool: Pool
     run: RunFolder
     progress: Progress
-    on_trials: Callable[[list[Trial]], None]  # is given each category's trials of each method that was asked for
+    on_trials: Callable[
+        [list[Trial], Mapping[str, Any]], None
+    ]  # gets a category's trials of a method, and its settings
     _evaluation: Evaluation = field(default_factory=Evaluation)
 
     def evaluate(self, searched: str | None) -> Evaluation:
@@ -87,16 +92,19 @@ class Fanout:
 
     def _train(self, title: str, recipes: list[Recipe], *, last: bool) -> dict[tuple[str, str], list[Trial]]:
         """Each category's trials of each recipe, from the journal or from the pool."""
-        done, todo = {}, set()
+        done, todo, retests = {}, set(), []
         by_name = {recipe.name: recipe for recipe in recipes}
         for name in self.protocol.train:
             for recipe in recipes:
-                if record := self.run.recall("trial", digest(name, *recipe.key)):
+                record = self.run.recall("trial", digest(name, *recipe.key))
+                if record and self._is_current(recipe, record):
                     done[name, recipe.name] = self._entered(name, recipe, record)
+                elif record and record["model"] and len(record["trials"]) == 1:
+                    retests.append(self._retest(name, recipe, record))
                 else:
                     todo.add((name, recipe.name))
-        with self.progress.bar(title, len(todo), "models") as advance:
-            for (names, recipe_name), outcomes in self.pool.map(list(self._tasks(recipes, todo)), last=last):
+        with self.progress.bar(title, len(todo) + len(retests), "models") as advance:
+            for (names, recipe_name), outcomes in self.pool.map([*self._tasks(recipes, todo), *retests], last=last):
                 recipe = by_name[recipe_name]
                 for name, outcome in zip(
                     names, [outcomes] * len(names) if isinstance(outcomes, Failure) else outcomes, strict=True
@@ -108,9 +116,26 @@ class Fanout:
                 advance(len(names))
         return done
 
+    def _is_current(self, recipe: Recipe, record: dict) -> bool:
+        """Whether its figures are for the threshold that is served. Only those that are shown need to be."""
+        return recipe.name not in self._asked or record.get("tested_at") == {"false_alarms": self.options.false_alarms}
+
+    def _retest(self, name: str, recipe: Recipe, record: dict) -> Task:
+        def earlier() -> list[Outcome]:
+            entry = store.ModelEntry.from_json(record["model"])
+            model = store.Packed(self.run.read(f"models/{entry.file}"), entry.calibration)
+            return [Outcome([Trial.from_json(record["trials"][0])], model)]
+
+        category = Shared(partial(self._categories, [name]), once=True)
+        return Task(([name], recipe.name), test_again, (recipe, category, self._pools[0], Shared(earlier, once=True)))
+
     def _journalled(self, name: str, recipe: Recipe, outcome: Outcome) -> dict[str, object]:
-        entry = store.write_model(self.run, name, recipe.name, outcome.model).to_json() if outcome.model else None
-        record: dict[str, object] = {"trials": [trial.to_json() for trial in outcome.trials], "model": entry}
+        record: dict[str, object] = {
+            "trials": [trial.to_json() for trial in outcome.trials],
+            "model": outcome.model and store.write_model(self.run, name, recipe.name, outcome.model).to_json(),
+            "mistakes": outcome.mistakes and asdict(outcome.mistakes),
+            "tested_at": {"false_alarms": self.options.false_alarms},
+        }
         self.run.remember("trial", digest(name, *recipe.key), record)
         return record
 
@@ -118,8 +143,10 @@ class Fanout:
         trials = [Trial.from_json(trial) for trial in record["trials"]]
         if record["model"]:
             self._evaluation.models.setdefault(name, {})[recipe.name] = store.ModelEntry.from_json(record["model"])
+        if record.get("mistakes"):
+            self._evaluation.mistakes[name] = Mistakes.from_json(record["mistakes"])
         if recipe.name in self._asked:
-            self.on_trials(trials)
+            self.on_trials(trials, recipe.settings)
         return trials
 
     def _tasks(self, recipes: list[Recipe], todo: set[tuple[str, str]]) -> Iterator[Task]:

@@ -40,9 +40,13 @@ def with_negatives(session: Session, dataset: Dataset, listed: Dataset | None) -
             f"--negatives has {negatives.width} features a row, and DATA has {dataset.width}. Embed both alike."
         )
     joined = stacked([dataset, negatives], "features")
-    marked = negatives.table.assign(category=NEGATIVES + negatives.table["category"])
+    marked = negatives.table.assign(
+        category=NEGATIVES + negatives.table["category"], path="--negatives/" + negatives.table["path"]
+    )
     table = pd.concat([dataset.table, marked], ignore_index=True)
-    return replace(dataset, table=table, features=joined, signatures=None, skipped=dataset.skipped + negatives.skipped)
+    located = dict(zip(marked["path"].tolist(), negatives.locate_all(negatives.table["path"]), strict=True))
+    skipped, locations = dataset.skipped + negatives.skipped, dataset.locations | located
+    return replace(dataset, table=table, features=joined, signatures=None, skipped=skipped, locations=locations)
 
 
 def _embedded(session: Session, dataset: Dataset, listed: Dataset) -> Dataset:

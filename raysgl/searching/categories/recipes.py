@@ -11,9 +11,11 @@ from raysgl.detectors.base import Detector
 from raysgl.detectors.combination import EnsembleDetector
 from raysgl.detectors.foreign import Foreign
 from raysgl.detectors.registry import ENSEMBLE, EXPOSED, METHODS, create
-from raysgl.searching.options import Penalty, TrialOptions
+from raysgl.searching.logs import settings_of, weight_params
+from raysgl.searching.options import DetectorOptions, Penalty
 from raysgl.searching.own_methods import OwnMethod
 from raysgl.searching.records import Weights
+from raysgl.searching.summaries import chosen_method
 
 # A search for detection validates only adae-oe, whose λ would leave the autoencoders without negatives no weights.
 ONE_CLASS_PENALTY = {"lam": 0.25, "mu": 0.3}
@@ -25,13 +27,13 @@ Setting = tuple[float, int]  # a share of planted outliers, and a repeat
 class Recipe:
     name: str  # in the tables
     method: str | OwnMethod
-    options: TrialOptions
+    options: DetectorOptions
     penalty: Penalty
     saved: bool = True
     weights: Mapping[Setting, Weights] = field(default_factory=dict)  # for the ensemble
 
     @classmethod
-    def of(cls, method: str | OwnMethod, options: TrialOptions, penalty: Penalty) -> "Recipe":
+    def of(cls, method: str | OwnMethod, options: DetectorOptions, penalty: Penalty) -> "Recipe":
         return cls(str(method), method, options, penalty, saved=isinstance(method, str))
 
     def at_defaults(self) -> "Recipe":
@@ -50,6 +52,18 @@ class Recipe:
     def neural(self) -> bool:
         names = {name for weights in self.weights.values() for name in weights} or {str(self.method)}
         return any(name in METHODS and METHODS[name].neural for name in names)
+
+    @property
+    def is_served(self) -> bool:
+        return self.name == chosen_method(list(map(str, self.options.methods or ())))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Of the model that is saved, for MLflow."""
+        first = (self.options.train_outliers[0], 0)
+        if self.method == ENSEMBLE:
+            return weight_params(self.weights[first])
+        return settings_of(self.detector(first, self.options.seed, "cpu"))
 
     def detector(self, setting: Setting, seed: int, device: str) -> Detector:
         if isinstance(self.method, OwnMethod):

@@ -22,8 +22,10 @@ from raysgl.runs.stored import recorded_backbone
 from raysgl.searching import logs
 from raysgl.searching.categories.conclusion import conclude
 from raysgl.searching.categories.fanout import Fanout
+from raysgl.searching.categories.mistakes import gallery_of
 from raysgl.searching.categories.negatives import list_negatives, with_negatives
 from raysgl.searching.categories.protocol import Protocol
+from raysgl.searching.categories.timing import seconds_a_picture
 from raysgl.searching.categories.tuning import points_of, tune
 from raysgl.searching.evolution.generations import Search, validating_names
 from raysgl.searching.options import (
@@ -62,6 +64,7 @@ def search(whole: Dataset, out: str, options: SearchOptions, progress: Progress)
         if options.objectives == "detection" and not inputs.protocol.has_negatives:
             progress.info("There are no negatives to detect, so the search is for the held-out error.")
             session.options = options = options.model_copy(update={"objectives": "held-out"})
+        logs.log_options(session, options)
         with session.stage("search"):
             found = tune(inputs.dataset, inputs.protocol, options, session)
         (picked,) = points_of(found.front[found.front["picked"] == 1])
@@ -77,6 +80,7 @@ def evaluate(whole: Dataset, out: str, options: EvaluateOptions, progress: Progr
         knee = {"lam": summary["knee"]["lambda"], "mu": summary["knee"]["mu"], "point": point}
         options = options.model_copy(update=knee)
     with _opened(whole, out, options, progress) as (session, inputs):
+        logs.log_options(session, options)
         return _evaluate(session, inputs, options, options, None)
 
 
@@ -99,11 +103,11 @@ def _opened(
 
 
 def _evaluate(
-    session: Session, inputs: _Inputs, options: TrialOptions, penalty: Penalty, found: Search | None
+    session: Session, inputs: _Inputs, options: DetectorOptions, penalty: Penalty, found: Search | None
 ) -> SearchResult:
     run, dataset, protocol = session.run, inputs.dataset, inputs.protocol
-    session.shared_params |= {"lambda": penalty.lam, "mu": penalty.mu}
-    session.tracker.log(params=session.shared_params)
+    point = penalty.point or Point(penalty.lam, penalty.mu, options.hidden, penalty.negative_weight)
+    session.tracker.log(params={logs.PUBLIC_NAMES.get(key, key): value for key, value in asdict(point).items()})
     with session.stage("evaluate"):
         on_trials = partial(logs.log_trials, session, len(protocol.train))
         fanout = Fanout(dataset, protocol, options, penalty, session.pool, run, session.progress, on_trials)
@@ -111,19 +115,23 @@ def _evaluate(
         evaluation = fanout.evaluate(searched if found else None)
     check_any_trial(evaluation.trials, evaluation.failures)
 
-    method = chosen_method(evaluation.trials)
+    method = chosen_method([trial.method for trial in evaluation.trials])
     tables = summarise(evaluation.trials, evaluation.weights, has_negatives=protocol.has_negatives, chosen=method)
     summary = session.summary(inputs.embedded, evaluation.failures) | {
         "knee": {"lambda": penalty.lam, "mu": penalty.mu},
         "method": method,
         "ensemble": evaluation.weights,
         "point": asdict(penalty.point) if penalty.point else None,
-        "conclusion": conclude(evaluation, tables, str(run)),
+        "false_alarms": options.false_alarms,
+        "conclusion": conclude(evaluation, method, tables, str(run)),
     }
     unjudged = {name: f"not judged: {why}" for name, why in protocol.too_small.items()}
     index = Index(evaluation.models, method, dataset.backbone, dataset.width, unjudged)
     descriptions = {name: known.description for name, known in METHODS.items()}
-    return publish(session, Outcome(summary, tables, evaluation.trials, index, found, inputs.skipped, descriptions))
+    gallery = gallery_of(evaluation.mistakes, dataset, protocol, options.seed)
+    seconds = seconds_a_picture(session, dataset, index, next(iter(protocol.train.values()))[0])
+    outcome = Outcome(summary, tables, evaluation.trials, index, found, inputs.skipped, descriptions, gallery, seconds)
+    return publish(session, outcome)
 
 
 def _with_methods(options: WithMethods) -> WithMethods:

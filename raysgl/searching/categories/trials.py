@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +10,15 @@ from raysgl.compute.work import Failure, attempt
 from raysgl.detectors.base import Detector, fit_together
 from raysgl.detectors.combination import standard_of
 from raysgl.detectors.negatives import Negatives
-from raysgl.models.store import REFERENCE_ROWS, Packed, pack
+from raysgl.detectors.registry import CLASSES
+from raysgl.detectors.saving import from_bytes, to_bytes
+from raysgl.models.calibration import Calibration
+from raysgl.models.store import REFERENCE_ROWS, Packed, calibrated
 from raysgl.numerics import BLOCK_ROWS
+from raysgl.options import DEFAULT_THRESHOLD
 from raysgl.sampling import rng_for
 from raysgl.searching import metrics
+from raysgl.searching.categories.mistakes import Mistakes
 from raysgl.searching.categories.recipes import Recipe
 from raysgl.searching.records import Trial, Validation
 
@@ -45,6 +51,7 @@ class Others:
 class Outcome:
     trials: list[Trial] = field(default_factory=list)
     model: Packed | None = None
+    mistakes: Mistakes | None = None  # of the served method
 
 
 def run_trials(
@@ -69,14 +76,30 @@ def _run(recipe: Recipe, categories: Sequence[Category], outliers: Others, pool:
             detectors = [recipe.detector((share, repeat), seed, device) for _ in categories]
             fit_together(detectors, [_planted(category, pool, share, seed) for category in categories], negatives)
             for category, detector, others, outcome in zip(categories, detectors, negatives, outcomes, strict=True):
+                calibration = calibrated(detector, category.train, others.rows[:REFERENCE_ROWS])
+                calibration = calibration.flagging(options.false_alarms, -detector.held_out_scores_)
                 if recipe.saved and not outcome.trials:
-                    outcome.model = pack(detector, category.train, others.rows[:REFERENCE_ROWS])
+                    outcome.model = Packed(to_bytes(detector), calibration)
                 trial = Trial(category.name, recipe.name, share, repeat, dict(getattr(detector, "sparsity_", {})))
                 if category.validates:
                     trial = replace(trial, validation=_validation(detector))
-                if len(test_outliers := outliers.besides(category).rows):
-                    trial = _tested(trial, detector, category.test, test_outliers, options.outlier_ratio, seed)
-                outcome.trials.append(trial)
+                _Test(recipe, category, outliers, detector, calibration, seed).enter(trial, outcome)
+    return outcomes
+
+
+def test_again(
+    recipe: Recipe, categories: Sequence[Category], outliers: Others, earlier: Sequence[Outcome]
+) -> list[Outcome]:
+    """A worker's task: saved models, each of one trial, at the threshold that the options now ask for."""
+    outcomes = []
+    for category, before in zip(categories, earlier, strict=True):
+        assert before.model is not None
+        detector = from_bytes(before.model.data, recipe.name, CLASSES)
+        calibration = before.model.calibration.flagging(recipe.options.false_alarms, -detector.held_out_scores_)
+        outcomes.append(Outcome(model=replace(before.model, calibration=calibration)))
+        _Test(recipe, category, outliers, detector, calibration, recipe.options.seed).enter(
+            before.trials[0], outcomes[-1]
+        )
     return outcomes
 
 
@@ -96,18 +119,38 @@ def _validation(detector: Detector) -> Validation:
     return Validation(*(standard(-scores[:: len(scores) // VALIDATION_ROWS + 1]).round(2).tolist() for scores in sorts))
 
 
-def _tested(
-    trial: Trial, detector: Detector, normal: np.ndarray, outliers: np.ndarray, ratio: float, seed: int
-) -> Trial:
-    own, others = (np.nan_to_num(-detector.score_samples(rows), nan=1e308) for rows in (normal, outliers))
-    quality = metrics.quality(own, others, -detector.offset_, ratio, rng_for(seed, trial.category, "f1"))
-    trial = replace(trial, measures=quality | trial.measures, roc=metrics.true_positive_rates(own, others))
-    if not hasattr(detector, "staged_score_samples"):
-        return trial
-    rng = rng_for(seed, trial.category, "rounds")
-    samples = [
-        rows if len(rows) <= BLOCK_ROWS else rng.choice(rows, BLOCK_ROWS, replace=False) for rows in (normal, outliers)
-    ]
-    stages = zip(*map(detector.staged_score_samples, samples), strict=True)
-    areas = [metrics.auc(-own, -others) for own, others in stages]
-    return replace(trial, auc_by_round=areas, coefficients=detector.coefficients_.tolist())
+@dataclass(frozen=True)
+class _Test:
+    """One detector against the test rows, at the threshold that it would be served with."""
+
+    recipe: Recipe
+    category: Category
+    pool: Others
+    detector: Detector
+    calibration: Calibration
+    seed: int
+
+    def enter(self, trial: Trial, outcome: Outcome) -> None:
+        numbers = np.flatnonzero(self.pool.owners != self.category.number)
+        if not len(numbers):
+            outcome.trials.append(trial)
+            return
+        normal, outliers = self.category.test, self.pool.rows[numbers]
+        own, others = (np.nan_to_num(-self.detector.score_samples(rows), nan=1e30) for rows in (normal, outliers))
+        if self.recipe.is_served and not outcome.trials:
+            chances = (self.calibration.probability(self.calibration.z(scores)) for scores in (own, others))
+            outcome.mistakes = Mistakes.of(self.category.name, numbers, *chances)
+        threshold, rng = self.calibration.strangeness_at(DEFAULT_THRESHOLD), rng_for(self.seed, trial.category, "f1")
+        quality = metrics.quality(own, others, threshold, self.recipe.options.outlier_ratio, rng)
+        trial = replace(trial, measures=trial.measures | quality, roc=metrics.true_positive_rates(own, others))
+        outcome.trials.append(self._with_rounds(trial, normal, outliers))
+
+    def _with_rounds(self, trial: Trial, *sorts: np.ndarray) -> Trial:
+        detector: Any = self.detector
+        if not hasattr(detector, "staged_score_samples"):
+            return trial
+        rng = rng_for(self.seed, trial.category, "rounds")
+        samples = [rows if len(rows) <= BLOCK_ROWS else rng.choice(rows, BLOCK_ROWS, replace=False) for rows in sorts]
+        stages = zip(*map(detector.staged_score_samples, samples), strict=True)
+        areas = [metrics.auc(-own, -others) for own, others in stages]
+        return replace(trial, auc_by_round=areas, coefficients=detector.coefficients_.tolist())

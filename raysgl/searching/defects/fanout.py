@@ -18,6 +18,7 @@ from raysgl.detectors.registry import ENSEMBLE
 from raysgl.detectors.saving import to_bytes
 from raysgl.errors import describe
 from raysgl.features.patches import embed_patches
+from raysgl.gallery.records import Heat, telling
 from raysgl.models.heatmaps import heat_at
 from raysgl.models.store import write_model_file
 from raysgl.runs.session import Session
@@ -31,6 +32,7 @@ from raysgl.searching.own_methods import OwnMethod
 
 MOST_PATCHES, FEWEST_PICTURES = 170_000, 30  # to learn from. Further training pictures help to set the threshold
 FLAWED_VIEWS = 40
+SHOWN = 48  # misses in a report, and as many false alarms
 
 
 @dataclass
@@ -46,6 +48,9 @@ class Tested:
     weights: int = 0
     seconds: float = 0  # for a picture on one worker, with the backbone
     centre: list[float] = field(default_factory=list)
+    heats: dict[str, dict[str, Any]] = field(
+        default_factory=dict
+    )  # of the test pictures that a report shows, by number
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class _Inspections:
     """Of some pictures, by method."""
 
     scores: dict[str, list[float]]
+    heats: dict[str, list[Heat]]
     histograms: dict[str, np.ndarray]
     seconds: dict[str, list[float]]
     bad_masks: list[str]
@@ -76,7 +82,8 @@ def inspect_pictures(
     backbone: Backbone, detectors: Mapping[str, DefectDetector], pictures: Sequence[Picture], *, device: str = "cpu"
 ) -> _Inspections:
     """A worker's task. A good picture's mask is empty, and a defect without one counts for no pixel."""
-    found = _Inspections(defaultdict(list), defaultdict(partial(np.zeros, (3, pixels.BINS))), defaultdict(list), [])
+    no_pixels = partial(np.zeros, (3, pixels.BINS))
+    found = _Inspections(defaultdict(list), defaultdict(list), defaultdict(no_pixels), defaultdict(list), [])
     for picture in pictures:
         start = time.perf_counter()
         image = read_picture(picture.location, backbone)
@@ -91,6 +98,7 @@ def inspect_pictures(
             inspected = detector.inspect(patches)
             found.seconds[method].append(embedding + time.perf_counter() - start)
             found.scores[method].append(inspected.score)
+            found.heats[method].append(Heat.of(inspected.heat))
             if mask is not None:
                 found.histograms[method] += pixels.histograms(heat_at(inspected, size), mask)
     return found
@@ -215,9 +223,9 @@ class Fanout:
             if failure := next((outcome for _, outcome in own if isinstance(outcome, Failure)), None):
                 self.failures[product.name], tested[product.name] = failure.message, {}
             else:
-                self._enter(own, tested[product.name])
+                self._enter(product, own, tested[product.name])
 
-    def _enter(self, outcomes: list[tuple[str, _Inspections]], tested: dict[str, Tested]) -> None:
+    def _enter(self, product: Product, outcomes: list[tuple[str, _Inspections]], tested: dict[str, Tested]) -> None:
         for problem in [problem for _, found in outcomes for problem in found.bad_masks][:10]:
             self.session.progress.warn(f"The mask of {problem} cannot be read, and is not used.")
         for method, one in tested.items():
@@ -226,5 +234,8 @@ class Fanout:
                 getattr(one, role).extend(found.scores[method])
                 totals += found.histograms[method] if role == "test" else 0
                 seconds += found.seconds[method]
+            heats = [heat for role, found in outcomes if role == "test" for heat in found.heats[method]]
+            is_defect = np.array([bool(picture.defect) for picture in product.test], bool)
+            one.heats = {str(number): asdict(heats[number]) for number in telling(np.array(one.test), is_defect, SHOWN)}
             one.measures |= pixels.by_pixel(totals)
             one.seconds = float(np.median(seconds or [0]))

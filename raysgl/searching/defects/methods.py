@@ -37,7 +37,7 @@ DEFAULTS: dict[str, Any] = {
 }
 ONLY_FOR_CATEGORIES = (
     *("objectives", "negative_weight", "negative_weight_range", "train_outliers", "repeats"),
-    *("center", "relu_output", "error_scaling", "normalize", "fast"),
+    *("center", "relu_output", "error_scaling", "normalize", "fast", "frame"),
 )
 Kind = TypeVar("Kind", bound=DetectorOptions)
 

@@ -10,12 +10,13 @@ import pandas as pd
 from raysgl.detectors.defects import SUSPECT
 from raysgl.detectors.registry import ENSEMBLE
 from raysgl.errors import some_of
+from raysgl.gallery.records import Card, Gallery, Heat, Tally, telling
 from raysgl.models.calibration import Calibration
 from raysgl.models.store import ModelEntry
 from raysgl.models.thresholds import pictures_needed, raised_towards, stored_form, threshold_for
 from raysgl.sampling import rng_for
 from raysgl.searching import metrics
-from raysgl.searching.defects.fanout import Tested
+from raysgl.searching.defects.fanout import SHOWN, Tested
 from raysgl.searching.defects.products import Product
 from raysgl.searching.options import TrialOptions
 from raysgl.searching.records import Trial
@@ -46,7 +47,8 @@ class Result:
 
     def entry(self) -> ModelEntry:
         assert self.tested.file is not None
-        return ModelEntry(self.tested.file, Calibration.around(self.threshold), self.good_scores, self.tested.centre)
+        calibration = Calibration.around(self.threshold)
+        return ModelEntry(self.tested.file, calibration, self.good_scores, self.tested.defects, self.tested.centre)
 
     def test_table(self) -> pd.DataFrame:
         pictures, scores = self.product.test, np.array(self.tested.test)
@@ -68,6 +70,27 @@ class Result:
         return Trial(self.product.name, self.method, 0.0, 0, measures, roc)
 
 
+def gallery_of(served: list[Result]) -> Gallery:
+    tallies, cards = [], []
+    for result in served:
+        name, table = result.product.name, result.test_table()
+        table["probability"] = Calibration.around(result.threshold).probability(table["score"].to_numpy())
+        tallies += [
+            Tally.of(name, str(kind), chances.to_numpy()) for kind, chances in table.groupby("defect")["probability"]
+        ]
+        for number, heat in result.tested.heats.items():
+            picture, chance = result.product.test[int(number)], float(table["probability"][int(number)])
+            caption = (f"{name}: " if len(served) > 1 else "") + (picture.defect or "good")
+            cards.append(Card(picture.path, picture.location, caption, chance, bool(picture.defect), Heat(**heat)))
+    if len(served) > 1:
+        chances, is_bad = (
+            np.array([card.probability for card in cards]),
+            np.array([card.is_bad for card in cards], bool),
+        )
+        cards = [cards[number] for number in telling(chances, is_bad, 2 * SHOWN)]
+    return Gallery("defects", tallies, cards)
+
+
 def defects_table(results: list[Result]) -> pd.DataFrame:
     pictures = pd.concat([result.test_table() for result in results])
     by_kind = pictures[pictures["defect"] != ""].groupby(["category", "method", "defect"], sort=False)
@@ -85,11 +108,9 @@ def suspects_table(served: list[Result]) -> pd.DataFrame:
 
 def conclude(served: list[Result], tables: Mapping[str, pd.DataFrame], out: str) -> list[str]:
     means = tables["means"].set_index("method").loc[served[0].method]
-    seconds = float(np.mean([result.tested.seconds for result in served]))
-    lines = metrics.in_plain_words(means, "defects", seconds)
-    if not np.isnan(means["auc"]):
-        lines.append(f"Its AUC is {means['auc']:.4f}.")
-    elif np.isnan(means.get("recall_at_threshold", np.nan)):
+    trained = f"Trained {served[0].method} on {sum(len(result.product.train) for result in served)} good pictures"
+    lines = [f"{trained}." if np.isnan(means["auc"]) else f"{trained}, with a test AUC of {means['auc']:.4f}."]
+    if np.isnan(means.get("recall_at_threshold", np.nan)):
         lines.append("DATA has no defects to test on, so how many it catches is not known.")
     lines += _about_thresholds(served)
     if len(suspects := tables["suspects"]):
@@ -97,7 +118,7 @@ def conclude(served: list[Result], tables: Mapping[str, pd.DataFrame], out: str)
             f"{len(suspects)} training pictures look defective: {some_of(suspects['path'], 3)}. "
             "tables/suspects.csv lists them."
         )
-    return [*lines, f"Next: raysgl score {shlex.quote(out)} NEW_DATA --out scores.csv --maps maps"]
+    return [*lines, f"Next: raysgl score {shlex.quote(out)} NEW_DATA --out scores.csv --report scores.html"]
 
 
 def _about_thresholds(served: list[Result]) -> list[str]:

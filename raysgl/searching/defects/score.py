@@ -1,10 +1,11 @@
 """`score`, for a run of the task `defects`: a verdict, the worst spot and a heat map for each picture."""
 
 import hashlib
+import heapq
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -22,6 +23,8 @@ from raysgl.detectors.saving import from_bytes
 from raysgl.errors import RaysglError, describe
 from raysgl.features import backbones
 from raysgl.features.patches import embed_patches
+from raysgl.gallery.page import MOST_SCORED, write_score_report
+from raysgl.gallery.records import Heat
 from raysgl.models.heatmaps import as_png, grey_levels
 from raysgl.models.products import ProductModels, product_of, verdict
 from raysgl.models.store import ModelEntry
@@ -65,7 +68,7 @@ def inspect_files(
             detectors[product] = from_bytes(model.data, model.entry.file, CLASSES)
         inspected = detectors[product].inspect(patches)
         row = verdict(inspected, image.size, model.entry, model.cut)
-        row |= {"category": product, "content": hashlib.sha256(data).hexdigest()}
+        row |= {"category": product, "content": hashlib.sha256(data).hexdigest(), "heat": Heat.of(inspected.heat)}
         rows.append(row | {"map": as_png(grey_levels(inspected, image.size, model.cut))} if with_maps else row)
     return rows
 
@@ -80,8 +83,8 @@ def score(
     _check_maps(options.maps, dataset)
     _warn_of_promise(models, options.false_alarms, progress)
     table = dataset.table.reset_index(drop=True)
-    judged = pd.DataFrame(_inspected(models, dataset, options, pool, progress))
-    judged = judged.reindex(
+    rows, heats = _inspected(models, dataset, options, pool, progress)
+    judged = pd.DataFrame(rows).reindex(
         columns=["category", "score", "probability", "outlier", "reason", "x", "y", "content", "problem"]
     )
     is_broken = judged["problem"].notna()
@@ -104,13 +107,17 @@ def score(
     categories = categories.assign(
         share_flagged=categories["flagged"] / categories["images"], estimated_share=float("nan")
     )
-    return write_scores(scores, categories, findings, dataset, models.method, out, progress)
+    scored = write_scores(scores, categories, findings, dataset, models.method, out, progress)
+    if options.report:
+        seen = replace(dataset, backbone=models.index.backbone)
+        write_score_report(options.report, scored.scores, heats, seen, options.threshold)
+    return scored
 
 
 def _inspected(
     models: ProductModels, dataset: Dataset, options: ScoreOptions, pool: Pool, progress: Progress
-) -> list[dict[str, Any]]:
-    """A row for each picture. Its map is written as it arrives."""
+) -> tuple[list[dict[str, Any]], dict[str, Heat]]:
+    """A row for each picture, and by path the heat of the worst. Each map is written as it arrives."""
     assert models.index.backbone is not None
     backbone = backbones.from_record(models.index.backbone, options.backbone, options.downloads)
     served, paths = Shared(partial(_served, models, options)), dataset.table["path"].tolist()
@@ -130,15 +137,19 @@ def _inspected(
         for start in range(0, len(paths), size)
     ]
     rows: dict[int, dict[str, Any]] = {}
+    worst: list[tuple[float, float, int, Heat]] = []
     with progress.bar("Scoring", len(paths), "images") as advance:
         for start, outcome in pool.map(tasks):
             for number, row in enumerate(result(outcome, "Scoring"), start):
                 if png := row.pop("map", None):
                     with files.writing(f"{options.maps}/{map_name(paths[number])}") as file:
                         file.write(png)
+                if heat := row.pop("heat", None):
+                    worst.append((row["probability"], row["score"], number, heat))
                 rows[number] = row
+            worst = heapq.nlargest(MOST_SCORED, worst)
             advance(len(outcome))
-    return [rows[number] for number in range(len(paths))]
+    return [rows[number] for number in range(len(paths))], {paths[number]: heat for *_, number, heat in worst}
 
 
 def map_name(path: str) -> str:
@@ -151,7 +162,7 @@ def map_name(path: str) -> str:
 
 def _served(models: ProductModels, options: ScoreOptions) -> dict[str, Served]:
     return {
-        name: Served(entry, models.file_of(name), entry.cut(options.threshold, options.false_alarms))
+        name: Served(entry, models.file_of(name), entry.calibration.z_at(options.threshold))
         for name, entry in models.entries.items()
     }
 

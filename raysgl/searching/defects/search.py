@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from raysgl.compute.progress import Progress
@@ -25,9 +26,16 @@ from raysgl.runs.session import Session, open_session
 from raysgl.runs.stored import recorded_backbone
 from raysgl.searching import logs
 from raysgl.searching.defects.fanout import Fanout
-from raysgl.searching.defects.methods import DESCRIPTIONS, USUAL, Setting, for_defects
+from raysgl.searching.defects.methods import (
+    DESCRIPTIONS,
+    ONLY_FOR_CATEGORIES,
+    USUAL,
+    Setting,
+    detector_for,
+    for_defects,
+)
 from raysgl.searching.defects.products import Product, products_of
-from raysgl.searching.defects.results import Result, conclude, defects_table, suspects_table
+from raysgl.searching.defects.results import Result, conclude, defects_table, gallery_of, suspects_table
 from raysgl.searching.defects.tokens import TokenStore
 from raysgl.searching.defects.tuning import VALIDATING_PRODUCTS, Tuner, setting_of, sizes_for
 from raysgl.searching.evolution.generations import Search, validating_names
@@ -90,6 +98,7 @@ def _opened(
             backbone = backbone if backbone == recorded else quickest(backbone, options, session.pool)
             session.record_backbone(backbone := backbone.with_decoding(dataset.decoding))
             negatives = negatives and _read(negatives, backbone, session)
+        logs.log_options(session, options, ONLY_FOR_CATEGORIES)
         session.record_data(dataset, {"data_negatives": negatives and negatives.fingerprint()})
         products, too_small = products_of(dataset, negatives, options.seed)
         dataset.skipped += negatives.skipped if negatives else []
@@ -119,9 +128,8 @@ def _evaluate(
     session: Session, inputs: _Inputs, options: DetectorOptions, setting: Setting, found: Search | None
 ) -> SearchResult:
     backbone = for_patches(inputs.backbone, setting.size, setting.layers)
-    session.shared_params |= {"lambda": setting.lam, "mu": setting.mu, "hidden": setting.hidden}
-    session.shared_params |= {"layers": list(setting.layers), "size": setting.size}
-    session.tracker.log(params=session.shared_params)
+    seen = {"layers": list(setting.layers), "size": setting.size}
+    session.tracker.log(params={"lambda": setting.lam, "mu": setting.mu, "hidden": setting.hidden} | seen)
     with session.stage("evaluate"):
         fanout = Fanout(backbone, setting, options, session, inputs.store)
         tested = fanout.evaluate(list(inputs.products.values()))
@@ -134,8 +142,11 @@ def _evaluate(
     ]
     trials = [result.trial(options) for result in results]
     check_any_trial(trials, fanout.failures)
+    detectors = {str(method): detector_for(method, setting, options, "cpu") for method in options.methods or ()}
     for trial in trials:
-        logs.log_trials(session, len(tested), [trial])
+        detector = detectors[trial.method]
+        settings = logs.settings_of(detector) | logs.settings_of(detector.patch_detector) | seen
+        logs.log_trials(session, len(tested), [trial], settings)
 
     saved = [result for result in results if result.tested.file]
     method = min((result.method for result in saved or results), key=lambda name: name != "ensemble")
@@ -149,7 +160,6 @@ def _evaluate(
         "point": asdict(setting) | {"layers": list(setting.layers)},
         "false_alarms": false_alarms,
         "weights": max(result.tested.weights for result in served),
-        "seconds_a_picture": round(max(result.tested.seconds for result in served), 4),
         "conclusion": conclude(served, tables, str(session.run)),
     }
     entries = {
@@ -158,4 +168,6 @@ def _evaluate(
     unjudged = {name: f"not judged: {why}" for name, why in inputs.too_small.items()}
     width = len(results[0].tested.centre)
     index = Index(entries if saved else {}, method, backbone, width, unjudged, task=TaskName.DEFECTS)
-    return publish(session, Outcome(summary, tables, trials, index, found, inputs.skipped, DESCRIPTIONS))
+    seconds = float(np.mean([result.tested.seconds for result in served]))
+    outcome = Outcome(summary, tables, trials, index, found, inputs.skipped, DESCRIPTIONS, gallery_of(served), seconds)
+    return publish(session, outcome)

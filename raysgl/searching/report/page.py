@@ -5,8 +5,19 @@ from typing import Any
 
 import pandas as pd
 
+from raysgl import gallery as gallery_package
+from raysgl.data.backbone import Backbone, decoding_of
+from raysgl.features.backbones import short_name
+from raysgl.gallery.page import page_data
+from raysgl.gallery.records import Gallery
+from raysgl.options import TaskName
 from raysgl.pages import render
-from raysgl.searching.results import describe_point
+from raysgl.searching.results import describe_choice
+
+COLUMNS = {
+    TaskName.DEFECTS: ["pixel_auc", "aupro"],
+    TaskName.CATEGORIES: ["f1", "f1_at_threshold", "weight_sparsity", "saw_negatives", "ensemble_weight"],
+}
 
 
 def search_page(
@@ -14,21 +25,31 @@ def search_page(
     tables: Mapping[str, pd.DataFrame],
     plots: Mapping[str, bytes],
     descriptions: Mapping[str, str],
+    gallery: Gallery,
 ) -> bytes:
-    means = tables["means"].sort_values("auc", ascending=False)
-    overview = means.assign(
-        saw_negatives=means["saw_negatives"].map({1: "yes", 0: ""}),
-        what_it_is=means["method"].map(lambda name: descriptions.get(name, "Your own detector")),
-    )
-    overview = overview.drop(columns=["input_sparsity", "hidden_sparsity", "precision", "recall", "train_outliers"])
+    task, means = summary["config"]["task"], tables["means"].sort_values("auc", ascending=False)
+    overview = means.assign(saw_negatives=means["saw_negatives"].map({1: "yes", 0: ""}))
+    overview = overview.reindex(columns=["method", "auc", "recall_at_threshold", "false_alarms", *COLUMNS[task]])
+    overview["what_it_is"] = means["method"].map(lambda name: descriptions.get(name, "Your own detector"))
+    overview = overview.rename(columns={"recall_at_threshold": "recall"}).dropna(axis="columns", how="all")
     by_category = tables["metrics"].pivot(index="category", columns="method", values="auc")[means["method"]]
-    tables = {**tables, "overview": overview, "by_category": by_category.rename_axis(columns=None).reset_index()}
+    singular, plural = ("product", "products") if task == TaskName.DEFECTS else ("category", "categories")
+    data, backbone = summary["data"], Backbone.from_json(summary["backbone"])
+    about = [
+        f"{data['images']:,} pictures of {data['categories']} {singular if data['categories'] == 1 else plural}",
+        short_name(backbone) if backbone else "ready-made features",
+        f"{summary['method']}, {summary['model_bytes'] / 1e6:.2g} MB for each {singular}",
+    ]
     return render(
-        __package__,
+        [__package__, gallery_package.__name__],
         "search.html",
+        name=data["name"],
+        about=" · ".join(about),
+        plural=plural,
         summary=summary,
-        tables=tables,
+        tables={**tables, "overview": overview, "by_category": by_category.rename_axis(columns=None).reset_index()},
         plots=plots,
-        point=summary["point"] and describe_point(summary["point"]),
+        choice=describe_choice(summary),
         planted=means["train_outliers"].iloc[0],
+        gallery=page_data(gallery, decoding_of(summary["backbone"])),
     )

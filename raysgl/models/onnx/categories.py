@@ -1,11 +1,4 @@
-"""A run's backbone and models as one ONNX graph."""
-
-import contextlib
-import io
-import json
-import logging
-import warnings
-from collections.abc import Iterator
+"""The graph of a cleaning, or of a search for categories: from a picture's features to each category's verdict."""
 
 import onnx
 import torch
@@ -13,18 +6,16 @@ from PIL import Image
 from torch import nn
 
 from raysgl.data.backbone import Backbone
-from raysgl.errors import RaysglError, describe
+from raysgl.errors import RaysglError
 from raysgl.features import quick
 from raysgl.features.backbones import PIXELS
 from raysgl.features.framing import REDUCING_GAP
 from raysgl.features.networks import load_network
 from raysgl.features.preprocessing import PAD, SQUASH
-from raysgl.features.quick_graph import OPSET
-from raysgl.models.saved import Models
+from raysgl.models.onnx.exporting import Input, exported
+from raysgl.models.saved import SHORTLIST, Models
 
-FORMAT = 1
-OUTPUTS = ["probability", "outlier"]
-MAX_BYTES = 2**31 - 2**26  # of weights; a protobuf ends at 2 GiB
+OUTPUTS = ["probability", "outlier", "flagged"]
 
 
 class PictureEmbedding(nn.Module):
@@ -62,7 +53,7 @@ class PictureEmbedding(nn.Module):
         return squares.flatten(1) if self.network is None else self.network(squares.permute(0, 3, 1, 2))
 
     def _resized(self, width: torch.Tensor, height: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """As in `data.framing`."""
+        """As in `features.framing`."""
         across, down = self.scaled
         if self.fit == SQUASH:
             return 0 * width + across, 0 * height + down
@@ -89,60 +80,38 @@ class PictureEmbedding(nn.Module):
 
 
 class _Judge(nn.Module):
-    """From features to each category's probability, and whether that passes the threshold."""
+    """From features to each category's probability, whether that passes the threshold, and `Models.score`'s verdict."""
 
     def __init__(self, models: Models, threshold: float) -> None:
         super().__init__()
         self.scorers = nn.ModuleList(model.to_torch() for model in models.values())
         self.calibrations = [model.calibration for model in models.values()]
         self.threshold = threshold
+        centres = models.centres()
+        self.register_buffer("centres", None if centres is None else torch.tensor(centres, dtype=torch.float32))
 
-    def forward(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        pairs = zip(self.scorers, self.calibrations, strict=True)
-        probability = torch.stack(
-            [calibration.log_odds(scorer(features)).sigmoid() for scorer, calibration in pairs], dim=1
-        )
-        return probability, probability >= self.threshold
+    def forward(self, features: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        scores = [scorer(features) for scorer in self.scorers]
+        log_odds = [calibration.log_odds(score) for score, calibration in zip(scores, self.calibrations, strict=True)]
+        probability = torch.stack(log_odds, dim=1).sigmoid()
+        if self.centres is None:
+            distances = torch.stack(scores, dim=1)
+        else:
+            distances = self.centres.square().sum(dim=1) - 2 * features @ self.centres.T
+        nearest = distances.topk(min(SHORTLIST, len(scores)), largest=False).indices
+        return probability, probability >= self.threshold, probability.gather(1, nearest).amin(dim=1) >= self.threshold
 
 
-def to_onnx(models: Models, threshold: float) -> bytes:
+def categories_model(models: Models, threshold: float) -> onnx.ModelProto:
     judge = _Judge(models, threshold)
-    pictures, rows = torch.zeros((2, 60, 80, 3), dtype=torch.uint8), torch.ones((2, models.index.width))
+    pictures = Input("image", torch.zeros((2, 60, 80, 3), dtype=torch.uint8), (0, 1, 2))
+    rows = Input("features", torch.ones((2, models.index.width)), (0,))
     if models.index.backbone is None:
-        model = _exported(judge, "features", rows, OUTPUTS)
-    elif models.backbone.engine:
-        preparing = _exported(PictureEmbedding(models.backbone), "image", pictures, ["squares"])
-        model = _joined(preparing, models.backbone, _exported(judge, "features", rows, OUTPUTS))
-    else:
-        model = _exported(nn.Sequential(PictureEmbedding(models.backbone), judge), "image", pictures, OUTPUTS)
-    about = {"format": FORMAT, "categories": list(models), "method": models.method, "threshold": threshold}
-    for key, value in about.items():
-        model.metadata_props.add(key=key, value=json.dumps(value))
-    return model.SerializeToString()
-
-
-def _exported(module: nn.Module, name: str, example: torch.Tensor, outputs: list[str]) -> onnx.ModelProto:
-    if sum(tensor.nbytes for tensor in module.state_dict().values()) > MAX_BYTES:
-        raise RaysglError("The models are over 2 GiB, the limit for an ONNX file. Choose a smaller --method.")
-    free_axes = dict.fromkeys(range(example.ndim - 1), torch.export.Dim.DYNAMIC)
-    try:
-        with _quietly(), torch.no_grad():
-            program = torch.onnx.export(
-                module.eval(),
-                (example,),
-                input_names=[name],
-                output_names=outputs,
-                dynamic_shapes=(free_axes,),
-                opset_version=OPSET,
-                dynamo=True,
-                verbose=False,
-            )
-    except Exception as error:
-        raise RaysglError(f"torch cannot export this model to ONNX: {describe(error.__cause__ or error)}") from error
-    model = program.model_proto
-    for node in model.graph.node:
-        del node.metadata_props[:]  # they hold stack traces, with this machine's paths
-    return model
+        return exported(judge, [rows], OUTPUTS)
+    if models.backbone.engine:
+        preparing = exported(PictureEmbedding(models.backbone), [pictures], ["squares"])
+        return _joined(preparing, models.backbone, exported(judge, [rows], OUTPUTS))
+    return exported(nn.Sequential(PictureEmbedding(models.backbone), judge), [pictures], OUTPUTS)
 
 
 def _joined(preparing: onnx.ModelProto, backbone: Backbone, judging: onnx.ModelProto) -> onnx.ModelProto:
@@ -155,14 +124,3 @@ def _joined(preparing: onnx.ModelProto, backbone: Backbone, judging: onnx.ModelP
     del graph.output[:]
     graph.output.extend(judging.graph.output)
     return model
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    disabled = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            yield
-    finally:
-        logging.disable(disabled)

@@ -1,0 +1,1 @@
+"""A run's backbone and models as one ONNX graph."""

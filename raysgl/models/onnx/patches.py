@@ -1,0 +1,120 @@
+"""`features.patches` as a graph: from one picture of any size to its patches' tokens and colours."""
+
+import numpy as np
+import torch
+from onnx import TensorProto
+
+from raysgl.data.backbone import PATCH, Backbone
+from raysgl.features import quick
+from raysgl.features.backbones import PIXELS
+from raysgl.features.graph import Graph, Value, typed
+from raysgl.features.networks import load_network
+from raysgl.features.patches import BAND, BINS, LONGEST_TILE, MARGIN, MOST_PATCHES, SQUARE_TILE, TILE_PATCHES
+from raysgl.models.onnx.exporting import Input, exported
+
+AS_PILLOW = {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5, "axes": [2, 3]}
+
+
+def patches_of(graph: Graph, picture: Value, backbone: Backbone, width: int) -> tuple[Value, Value]:
+    """From uint8 (height, width, 3) to (rows, columns, `width`) and (rows, columns, 3)."""
+    size = graph.Shape(picture, end=2)
+    grid = _grid(graph, size, backbone.side)
+    planes = graph.Unsqueeze(graph.Transpose(picture, perm=[2, 0, 1]), [0])
+    resized = graph.Resize(planes, "", "", graph.Mul(grid, PATCH), mode="cubic", **AS_PILLOW)
+    pixels = graph.Cast(resized, to=TensorProto.FLOAT)
+    colours = _channels_last(graph, _reduced(graph, pixels, PATCH))
+    if backbone.name == PIXELS:
+        tokens = _channels_last(graph, _histograms(graph, pixels))
+    else:
+        mean, std = (255 * np.reshape(values, (3, 1, 1)) for values in (backbone.mean, backbone.std))
+        tokens = _in_tiles(graph, graph.Div(graph.Sub(graph.Squeeze(pixels, [0]), mean), std), grid, backbone, width)
+    return graph.LpNormalization(tokens), colours
+
+
+def _grid(graph: Graph, size: Value, side: int) -> Value:
+    """As `grid_of`, to the last bit, since one patch more would move every token."""
+    lengths = graph.Cast(size, to=TensorProto.DOUBLE)
+    patches = graph.Div(graph.CastLike(side, lengths), graph.CastLike(PATCH, lengths))
+    scale = graph.Div(patches, graph.Sqrt(graph.CastLike(graph.ReduceProd(size), lengths)))
+    return graph.Clip(graph.CastLike(graph.Round(graph.Mul(lengths, scale)), size), 2, MOST_PATCHES)
+
+
+def _reduced(graph: Graph, pixels: Value, factor: int) -> Value:
+    """As Pillow's `reduce`, and then from 0 to 1."""
+    means = graph.AveragePool(pixels, kernel_shape=[factor] * 2, strides=[factor] * 2)
+    return graph.Div(graph.Floor(graph.Add(means, 0.5)), 255.0)
+
+
+def _histograms(graph: Graph, pixels: Value) -> Value:
+    """The tokens of the backbone `pixels`, as planes."""
+    levels = graph.Gather(graph.Mul(_reduced(graph, pixels, 2), BINS - 1.0), np.repeat(np.arange(3), BINS), axis=1)
+    shares = graph.Relu(graph.Sub(1.0, graph.Abs(graph.Sub(levels, np.tile(np.arange(float(BINS)), 3)[:, None, None]))))
+    own = graph.AveragePool(shares, kernel_shape=[PATCH // 2] * 2, strides=[PATCH // 2] * 2)
+    around = graph.AveragePool(graph.Pad(own, [1, 1, 1, 1], "", [2, 3], mode="edge"), kernel_shape=[3, 3])
+    return graph.Sqrt(graph.Concat(own, around, axis=1))
+
+
+def _channels_last(graph: Graph, planes: Value) -> Value:
+    return graph.Transpose(graph.Squeeze(planes, [0]), perm=[1, 2, 0])
+
+
+def _tile_counts(graph: Graph, grid: Value) -> Value:
+    """Down and across, as in `tiles_of`."""
+
+    def parts(length: Value, part: Value) -> Value:
+        return graph.Div(graph.Add(length, graph.Sub(part, 1)), part)
+
+    def tile_length(other_side: Value) -> Value:
+        return graph.Clip(graph.Div(TILE_PATCHES, other_side), SQUARE_TILE, LONGEST_TILE)
+
+    rows, columns = graph.Split(grid, num_outputs=2, outputs=2)
+    across = parts(columns, tile_length(rows))
+    return graph.Concat(parts(rows, tile_length(parts(columns, across))), across, axis=0)
+
+
+def _in_tiles(graph: Graph, planes: Value, grid: Value, backbone: Backbone, width: int) -> Value:
+    """A loop over the tiles, each of which writes its own patches into one matrix."""
+    counts, total = _tile_counts(graph, grid), graph.ReduceProd(grid, keepdims=0)
+    numbers = graph.Reshape(graph.Range(0, total, 1), grid)
+
+    body = Graph("tile")
+    across = body.Gather(counts, [1])
+    place = body.Concat(body.Div("number", across), body.Mod("number", across), axis=0)
+    start, stop = (body.Div(body.Mul(grid, end), counts) for end in (place, body.Add(place, 1)))
+    first, last = body.Max(body.Sub(start, MARGIN), 0), body.Min(body.Add(stop, MARGIN), grid)
+    tile = body.Slice(planes, body.Mul(first, PATCH), body.Mul(last, PATCH), [1, 2])
+    seen = body.Reshape(_tokens(body, tile, backbone), body.Concat(body.Sub(last, first), [width], axis=0))
+    own = body.Reshape(body.Slice(seen, body.Sub(start, first), body.Sub(stop, first)), [-1, width])
+    written = body.ScatterND("so_far", body.Reshape(body.Slice(numbers, start, stop), [-1, 1]), own)
+    inputs = [typed("number", np.int64, []), typed("go_on", bool, []), typed("so_far", np.float32)]
+    step = body.finished(inputs, [typed(body.Identity("go_on"), bool, []), typed(written, np.float32)])
+
+    empty = graph.ConstantOfShape(graph.Concat(graph.Unsqueeze(total, [0]), [width], axis=0))
+    tokens = graph.Loop(graph.ReduceProd(counts, keepdims=0), True, empty, body=step)
+    return graph.Reshape(tokens, graph.Concat(grid, [width], axis=0))
+
+
+def _tokens(graph: Graph, tile: Value, backbone: Backbone) -> Value:
+    """(patches, features): the sum of the bands, each the mean of its layers."""
+    if backbone.engine:
+        network = quick.graph_of(backbone.folder, 0, backbone.layers)
+        (layers,) = graph.call(network, tile)
+    else:
+        example = Input("cells", torch.zeros((3, 5, PATCH, 7, PATCH)), (1, 3))
+        network = exported(_TileNetwork(backbone), [example], ["layers"]).graph
+        rows, columns = graph.Split(graph.Div(graph.Shape(tile, start=1), PATCH), num_outputs=2, outputs=2)
+        (layers,) = graph.call(network, graph.Reshape(tile, graph.Concat([3], rows, [PATCH], columns, [PATCH], axis=0)))
+    bands = np.arange(1 if backbone.library == "timm" else len(backbone.layers)) // BAND
+    shares = 1 / np.bincount(bands)[bands]
+    return graph.ReduceSum(graph.Mul(graph.LpNormalization(layers), shares[:, None, None]), [0], keepdims=0)
+
+
+class _TileNetwork(torch.nn.Module):
+    """It takes (3, rows, PATCH, columns, PATCH), which tells the exporter that a tile is whole patches."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.network = load_network(backbone)
+
+    def forward(self, cells: torch.Tensor) -> torch.Tensor:
+        return self.network.unflattened(cells.flatten(3).flatten(1, 2)[None])[0]
