@@ -242,7 +242,13 @@ class TaskOptions(Options):
     )
 
 
-class InspectOptions(TaskOptions, ReadingOptions):
+class BoxOptions(Options):
+    heading = "Reading DATA"
+
+    boxes: bool | None = option(None, SWITCH, "Whether DATA's labels are its boxes. Default: if it has any.")
+
+
+class InspectOptions(TaskOptions, BoxOptions, ReadingOptions):
     command = "inspect"
 
 

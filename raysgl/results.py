@@ -60,15 +60,20 @@ class ScoreResult(Result):
         return self.scores[self.scores["outlier"] == 1].sort_values(["probability", "score"], ascending=False)
 
     def _overview(self) -> pd.DataFrame:
-        kinds = self.categories.columns[self.categories.columns.get_loc("estimated_share") + 1 :]
+        last_count = "boxes" if "boxes" in self.summary else "estimated_share"
+        kinds = self.categories.columns[self.categories.columns.get_loc(last_count) + 1 :]
         not_found = [kind for kind in kinds if not self.categories[kind].any()]
         return self.categories.drop(columns=not_found).dropna(axis="columns", how="all")
 
     def _lines(self) -> list[str]:
         lines = [f"Flagged {self.scores['outlier'].sum()} of {len(self.scores)} images."]
+        if "boxes" in self.summary:
+            lines = [
+                f"Checked {self.summary['boxes']} boxes in {len(self.scores)} images. None changes until you decide."
+            ]
         if found := [f"{count} {kind}" for kind, count in self.summary["findings"].items() if count]:
             lines.append(f"Findings: {', '.join(found)}.")
-        if unjudged := self.scores["probability"].isna().sum():
+        if (unjudged := self.scores["probability"].isna().sum()) and "boxes" not in self.summary:
             lines.append(f"{unjudged} could not be judged; the column `reason` says why.")
         if self.summary["command"] == "clean":
             lines += [f"Report: {self.out}/report.html", f"Next: raysgl review {shlex.quote(str(self.out))}"]

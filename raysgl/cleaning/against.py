@@ -19,6 +19,8 @@ from raysgl.features import backbones
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.matrix import FEATURES, MEASURES, read_matrix
 
+TYPICAL = 6
+
 
 @dataclass(frozen=True)
 class Reference:
@@ -30,6 +32,8 @@ class Reference:
 
 def read_reference(location: str, progress: Progress) -> Reference:
     with open_cleaned(location, progress, writing=False) as cleaned:
+        if "box" in cleaned.evidence.items:
+            raise RaysglError(f"{cleaned.run} judged boxes, and --against needs a run that judged pictures.")
         decided = cleaned.decided()
         outcome = cleaned.outcome(decided, cleaned.policy())
         images = outcome.items[outcome.items["readable"]].reset_index(drop=True)  # by their rows in the matrices
@@ -68,7 +72,7 @@ def joined(batch: Dataset, reference: Dataset) -> Dataset:
 
 
 def about_the_batch(evidence: Evidence, references: int) -> Evidence:
-    """Only the batch's images keep findings. The references that those name follow them."""
+    """Only the batch's images keep findings. The references that those name follow them, and some typical ones."""
     items, findings = evidence.items, evidence.findings
     old, new = items.index[:references], items.index[references:]
     is_of_old = findings["item"].isin(old)
@@ -79,7 +83,15 @@ def about_the_batch(evidence: Evidence, references: int) -> Evidence:
     is_copy_of_new = is_old_about_new & (findings["kind"] == COPY.name)
     findings = pd.concat([findings[~is_of_old | is_copy_of_new], turned]).drop_duplicates(["item", "kind"])
 
-    named = old[old.isin(findings["item"]) | old.isin(findings["other"])]
+    named = old[old.isin(findings["item"]) | old.isin(findings["other"]) | old.isin(_typical(evidence, old, new))]
     items = pd.concat([items.loc[new], items.loc[named].assign(reference=True, readable=False)])
     notes = [note for note in evidence.notes if note.kind in ("not-checked", "unused-names")]
     return replace(evidence, items=items, findings=findings.reset_index(drop=True), notes=notes, shares={})
+
+
+def _typical(evidence: Evidence, old: pd.Index, new: pd.Index) -> pd.Index:
+    """Of the categories that the batch has, or may belong in."""
+    findings, items = evidence.findings, evidence.items
+    names = {*items["category"][new], *findings["related"][findings["item"].isin(new)]}
+    calmest = items.loc[old].sort_values("score", kind="stable")
+    return calmest[calmest["category"].isin(names)].groupby("category").head(TYPICAL).index

@@ -13,6 +13,7 @@ from raysgl.cleaning.carried import Carried
 from raysgl.cleaning.checking import evidence_for, write_rows
 from raysgl.cleaning.checks.belonging.names import names_model
 from raysgl.cleaning.checks.evidence import Evidence, write_evidence
+from raysgl.cleaning.decisions.boxes import with_decided_proposals
 from raysgl.cleaning.decisions.decide import Action, Outcome, decide
 from raysgl.cleaning.decisions.learning import rerank
 from raysgl.cleaning.decisions.log import read_decisions
@@ -54,6 +55,8 @@ def clean(source: Source, out: str, options: CleanOptions) -> ScoreResult:
     record = _record_of_moves(RunFolder(out), source, options)
     moved = Places(record).moved_files() if record else {}
     whole = list_data(source, options, progress, moved=moved, keep_cells=isinstance(source, Images))
+    if whole.annotations:
+        _check_options_for_boxes(options)
     listed = whole.only(options.categories)
     if options.names:
         names_model(options)  # a failed download should not wait for the embedding
@@ -73,7 +76,9 @@ def clean(source: Source, out: str, options: CleanOptions) -> ScoreResult:
 
         with session.stage("clean"):
             carried.follow(session.run, dataset, reference)
-            evidence = evidence_for(session, dataset, options, whole.category_names(), reference)
+            categories = sorted(whole.annotations.classes) if whole.annotations else whole.category_names()
+            evidence = evidence_for(session, dataset, options, categories, reference)
+            evidence = with_decided_proposals(evidence, [*carried.stored, *carried.given])
             decided = carried.matched(evidence, dataset.root, progress)
             rows = dataset.table.index.to_numpy()
             evidence = rerank(evidence, lambda positions: dataset.take(rows[positions]), decided.by_item)
@@ -89,9 +94,15 @@ def clean(source: Source, out: str, options: CleanOptions) -> ScoreResult:
             if backbone is None:
                 _write_kept_vectors(session.run, dataset, outcome)
             catalogue, locate = Catalogue(evidence, outcome, decided.by_item), dataset.locate if dataset.root else None
-            session.run.write("report.html", offline_page(catalogue, result.summary, locate, session))
+            session.run.write("report.html", offline_page(catalogue, outcome, result.summary, locate, session))
         session.finish(result.summary, ARTIFACTS)
     return result
+
+
+def _check_options_for_boxes(options: CleanOptions) -> None:
+    for name in ("against", "names", "categories"):
+        if getattr(options, name):
+            raise RaysglError(f"--{name} does not work on boxes. Leave it out, or judge the pictures with --no-boxes.")
 
 
 def _record_of_moves(run: RunFolder, source: Source, options: CleanOptions) -> Record | None:
@@ -136,9 +147,12 @@ def _result(
 
 def _log(session: Session, categories: pd.DataFrame, threshold: float) -> None:
     counts = categories.set_index("category").astype(float)
-    totals = counts.drop(columns=["share_flagged", "estimated_share"]).sum().to_dict()
-    totals["share_flagged"] = totals["flagged"] / totals["images"]
-    totals["estimated_share"] = (counts["estimated_share"] * counts["images"]).sum() / totals["images"]
+    totals = counts.sum().to_dict()
+    if "boxes" in counts:
+        del totals["images"]  # a picture may have several classes
+    else:
+        totals["share_flagged"] = totals["flagged"] / totals["images"]
+        totals["estimated_share"] = (counts["estimated_share"] * counts["images"]).sum() / totals["images"]
     session.tracker.log(metrics=totals | {"threshold": threshold})
     children = counts.to_dict("index") if len(counts) <= MOST_CHILDREN else {}
     session.tracker.keep_categories(list(children))

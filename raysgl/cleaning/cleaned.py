@@ -13,7 +13,7 @@ from raysgl.cleaning.actions.record import Record, record_of_run
 from raysgl.cleaning.checks.copies.check import COPY
 from raysgl.cleaning.checks.evidence import Evidence, read_evidence
 from raysgl.cleaning.checks.registry import known_kinds
-from raysgl.cleaning.decisions.decide import Outcome, decide
+from raysgl.cleaning.decisions.decide import Action, Outcome, decide
 from raysgl.cleaning.decisions.following import Earlier
 from raysgl.cleaning.decisions.log import Decision, read_decisions, read_log, write_log
 from raysgl.cleaning.decisions.matching import Decided, match
@@ -21,7 +21,9 @@ from raysgl.cleaning.decisions.policy import Policy
 from raysgl.cleaning.decisions.survivors import Disk
 from raysgl.cleaning.options import CleanOptions
 from raysgl.compute.progress import Progress
+from raysgl.data.annotations import CORNERS
 from raysgl.data.dataset import BrokenImage, Filing, join
+from raysgl.data.items import pictures_among
 from raysgl.errors import RaysglError, some_of, unknown
 from raysgl.options import listed, plain_name
 from raysgl.runs.files import DECISIONS, QUARANTINE, SUMMARY
@@ -29,6 +31,7 @@ from raysgl.runs.folder import RunFolder
 from raysgl.runs.matrix import MEASURES, read_matrix
 from raysgl.runs.origin import Origin
 from raysgl.runs.stored import stored_options
+from raysgl.sampling import digest
 from raysgl.urls import is_url
 
 CELLS = "cells.json"  # by path, the further columns of a DATA that was a table in Python
@@ -42,6 +45,7 @@ class Choices:
     duplicates: bool = False
     kinds: str | Sequence[str] | None = None
     decisions: str | None = None  # a file
+    plan: str = ""  # the identity of the plan that the user was shown, if any
 
 
 @dataclass
@@ -113,9 +117,28 @@ class CleanedRun:
         return match_all(read_log(self.run), given, self.evidence, self.summary["data"]["location"], self.progress)
 
     def outcome(self, decided: Decided, policy: Policy, *, verify: bool = False) -> Outcome:
-        root = self.origin.seen_from(self.run.location).root if self.origin else None
-        disk = disk_of(self.evidence, self.locator(), root, verify=verify)
+        disk = disk_of(self.evidence, self.locator(), self.root, verify=verify)
         return decide(self.evidence, decided.by_item, policy, disk)
+
+    @property
+    def root(self) -> str | None:
+        """Where DATA's files are now."""
+        return self.origin.seen_from(self.run.location).root if self.origin else None
+
+    def moved_paths(self) -> list[str]:
+        """Of the images that quarantine has moved."""
+        moves = Places(self.record()).current_moves() if self.can_move_files else []
+        return [move.path for move in moves if not move.follows]
+
+    def plan_identity(self, outcome: Outcome) -> str:
+        """It changes with anything that `export` or `quarantine` would do."""
+        items = outcome.items
+        changed = items[items["action"] != Action.KEEP.value].filter(["action", "destination", *CORNERS])
+        return digest(self.summary["data"]["fingerprint"], changed.to_csv(), self.moved_paths())
+
+    def check_plan(self, choices: Choices, decided: Decided) -> None:
+        if choices.plan and choices.plan != self.plan_identity(self.outcome(decided, self.policy(choices))):
+            raise RaysglError("The plan has changed since it was shown, so nothing was done. Read it again.")
 
     def as_earlier(self) -> Earlier:
         items = self.evidence.items.reset_index(drop=True)
@@ -181,7 +204,7 @@ def disk_of(
     dead: Sequence[BrokenImage] = (),
 ) -> Disk:
     """Without DATA on this disk, nothing is known against any image but those that are `dead` links."""
-    images = evidence.items.loc[related_images(evidence.findings)]
+    images = pictures_among(evidence.items.loc[related_images(evidence.findings)])
     unreachable = frozenset(images.index[images["path"].isin([image.path for image in dead])])
     if root is None or not os.path.isdir(root):
         return Disk(unreachable)

@@ -3,15 +3,18 @@
 import os
 from collections.abc import Iterable, Mapping
 
+import numpy as np
 import pandas as pd
 
 from raysgl.cleaning.actions.places import Places
 from raysgl.cleaning.cleaned import CELLS, CleanedRun
 from raysgl.data import containers
+from raysgl.data.annotations import CORNERS, NO_BOX, Annotations
 from raysgl.data.dataset import Dataset
 from raysgl.data.formats.manifest import read_table, sidecars_beside
 from raysgl.data.formats.objects import PYTHON_DATASET
 from raysgl.data.formats.tables import FrameTable
+from raysgl.data.items import pictures_among
 from raysgl.data.pixels import images as pictures
 from raysgl.data.reading import Reading
 from raysgl.data.sources import Source, open_data
@@ -39,7 +42,7 @@ def list_again(cleaned: CleanedRun, data: Source | None = None, *, keep_cells: b
         dataset = _from_origin(cleaned, origin, reading)
     if dataset.features is not None and dataset.root:
         dataset.sidecars = sidecars_beside(dataset.root, dataset.table["path"].tolist())
-    if dataset.unfiled and len(names := cleaned.evidence.items["category"].unique()) == 1:
+    if dataset.unfiled and len(names := pictures_among(cleaned.evidence.items)["category"].unique()) == 1:
         dataset.table["category"] = names[0]  # its folder or file may have another name by now
     chosen = options.categories
     return dataset.only([name for name in dataset.category_names() if name in chosen] if chosen else None)
@@ -78,8 +81,7 @@ def _from_evidence(cleaned: CleanedRun, root: str, reading: Reading) -> Dataset:
 
 def check_unchanged(cleaned: CleanedRun, dataset: Dataset) -> None:
     """Links on the web die and come back, and files in quarantine are there to be deleted. Neither is a change."""
-    known, listed = cleaned.evidence.items, dataset.table
-    known = known[~known["reference"]]
+    known, listed = _own(cleaned), dataset.table
     both = known.merge(listed, how="outer", on=KEY, suffixes=("", "_now"), indicator=True)
     missing = both[(both["_merge"] == "left_only") & both["readable"].eq(True)]["path"]
     arrived = both[both["_merge"] == "right_only"]["path"]
@@ -94,7 +96,7 @@ def check_unchanged(cleaned: CleanedRun, dataset: Dataset) -> None:
         "relabelled": relabelled,
         "changed": _changed(same, dataset),
     }
-    _refuse(cleaned, changes)
+    _refuse(cleaned, changes | {"with other boxes": _reboxed(cleaned, dataset)})
 
 
 def check_contents(cleaned: CleanedRun, dataset: Dataset, images: pd.DataFrame) -> None:
@@ -119,16 +121,36 @@ def check_own_data(cleaned: CleanedRun) -> None:
         )
 
 
-def check_no_boxes(dataset: Dataset, command: str) -> None:
-    if form := dataset.account.boxes:
+def check_boxes_judged(cleaned: CleanedRun, dataset: Dataset) -> None:
+    """An older run, or one of --no-boxes, knows nothing of the annotations that an action would leave behind."""
+    if dataset.annotations and "box" not in cleaned.evidence.items:
         raise RaysglError(
-            f"DATA is a {form} dataset, and `{command}` would part its pictures from their boxes. "
-            "Nothing was changed. The findings are in the run's findings.csv."
+            f"DATA has boxes, as {dataset.annotations.form}, which the run did not read. Nothing was written or moved. "
+            "Run `raysgl clean` on it again, with --boxes or --no-boxes."
         )
 
 
+def _reboxed(cleaned: CleanedRun, dataset: Dataset) -> set[str]:
+    """The pictures whose boxes are not those that were judged."""
+    items = cleaned.evidence.items
+    if "box" not in items:
+        return set()
+    annotations = dataset.annotations or Annotations("", [])
+    then = items[items["box"] != NO_BOX]
+    rows_of, classes, corners = then.groupby("path").indices, then["category"].to_numpy(), then[CORNERS].to_numpy()
+    changed = set()
+    for path, width, height in items.loc[items["readable"], ["path", "width", "height"]].itertuples(index=False):
+        rows, now = rows_of.get(path, []), annotations.boxes.get(path, [])
+        sides = np.array([width, height] * 2) if annotations.in_shares else 1
+        has_same_classes = classes[rows].tolist() == [box.category for box in now]
+        places = sides * np.reshape([box.corners for box in now], (-1, 4))
+        if not has_same_classes or not np.allclose(corners[rows], places, rtol=0, atol=0.01):
+            changed.add(path)
+    return changed
+
+
 def _own(cleaned: CleanedRun) -> pd.DataFrame:
-    return cleaned.evidence.items[~cleaned.evidence.items["reference"]]
+    return pictures_among(cleaned.evidence.items[~cleaned.evidence.items["reference"]])
 
 
 def _skipped_then(cleaned: CleanedRun, dataset: Dataset) -> set[str]:

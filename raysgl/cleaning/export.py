@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from raysgl.cleaning import current
+from raysgl.cleaning.actions.box_export import export_boxes
 from raysgl.cleaning.actions.export import MASKS, ORIGINALS, Exported, export_images
 from raysgl.cleaning.cleaned import Choices, disk_of, open_cleaned, warn_of_emptied
 from raysgl.cleaning.decisions.decide import Action, decide
@@ -13,6 +14,8 @@ from raysgl.cleaning.results import ExportResult
 from raysgl.compute.progress import Progress
 from raysgl.data.backbone import decoding_of
 from raysgl.data.dataset import Dataset
+from raysgl.data.items import pictures_among
+from raysgl.data.reading import Reading
 from raysgl.data.sources import Source
 from raysgl.errors import RaysglError, some_of
 from raysgl.urls import is_url
@@ -25,16 +28,22 @@ def export(run: str, to: str, choices: Choices, data: Source | None, *, copy: bo
         target = _checked_target(to, dataset)
         if data is None and cleaned.origin and cleaned.origin.left_behind(cleaned.run.location):
             progress.warn(f"{cleaned.run} is a copy without its DATA, so {dataset.root} is read. --data names another.")
-        current.check_no_boxes(dataset, "export")
+        current.check_boxes_judged(cleaned, dataset)
         current.check_unchanged(cleaned, dataset)
         policy = cleaned.policy(choices)
         has_hashes = cleaned.summary["backbone"] is not None  # else `content` is the hash of a vector
         disk = disk_of(cleaned.evidence, dataset.locate, dataset.root, verify=has_hashes, dead=dataset.broken)
-        outcome = decide(cleaned.evidence, cleaned.decided(choices.decisions).by_item, policy, disk)
-        own = outcome.items[~outcome.items["reference"]]
+        decided = cleaned.decided(choices.decisions)
+        cleaned.check_plan(choices, decided)
+        outcome = decide(cleaned.evidence, decided.by_item, policy, disk)
+        own = pictures_among(outcome.items[~outcome.items["reference"]])
         stays = (own["action"] != Action.REMOVE.value) & own["readable"]
         current.check_contents(cleaned, dataset, own[~stays])
         warn_of_emptied(outcome, progress)
+
+        if dataset.annotations:
+            reading = Reading.of(cleaned.reading_options())
+            return export_boxes(outcome, dataset, reading, target, progress, copy=copy)
 
         is_there = own["path"].isin(dataset.table["path"])
         images = _with_cells(own[stays & is_there], dataset)

@@ -61,6 +61,8 @@ def fit_model(block: tuple[np.ndarray, np.ndarray], settings: Mapping[str, objec
 def _fit(cleaned: CleanedRun, earlier: store.Index | None, pool: Pool) -> None:
     """A category whose images are the same keeps its earlier model."""
     run, basis, items = cleaned.run, models_basis(cleaned.run), cleaned.evidence.items
+    if "box" in items:
+        raise RaysglError(f"{run} judged boxes, and has no model of pictures. Run `raysgl clean` on the new ones.")
     features = read_matrix(run, FEATURES, int(items["readable"].sum()))
     if features is None:
         raise RaysglError(f"{run} has changed while it was read. Run this again.")

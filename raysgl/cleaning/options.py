@@ -7,6 +7,7 @@ from pydantic import AfterValidator
 
 from raysgl.options import (
     SWITCH,
+    BoxOptions,
     CacheOptions,
     LearningOptions,
     Location,
@@ -34,7 +35,7 @@ class CheckOptions(CacheOptions, LearningOptions):
     )
 
 
-class CleanOptions(ThresholdOptions, CheckOptions, RunOptions):
+class CleanOptions(ThresholdOptions, BoxOptions, CheckOptions, RunOptions):
     command = "clean"
     heading = "Finding"
     exclusive = (("threshold", "contamination"),)

@@ -5,14 +5,18 @@ from typing import Any
 
 import pandas as pd
 
+from raysgl.cleaning.checks.boxes.kinds import BOX_KINDS
 from raysgl.cleaning.checks.findings import Kind
-from raysgl.cleaning.checks.registry import all_kinds
+from raysgl.cleaning.checks.registry import all_kinds, kinds_for
 from raysgl.cleaning.decisions.decide import Action, Outcome
+from raysgl.data.annotations import CORNERS, NO_BOX
+from raysgl.data.items import is_box
 from raysgl.models.reasons import FITS_NONE
 from raysgl.results import SCORE_COLUMNS
 from raysgl.runs.folder import RunFolder
 
 FINDING_COLUMNS = ["path", "category", "split", "kind", "score", "related", "detail"]
+VERDICT_COLUMNS = ["probability", "suggested_category", "findings", "action"]
 
 
 def scores_table(outcome: Outcome) -> pd.DataFrame:
@@ -26,7 +30,18 @@ def findings_table(outcome: Outcome) -> pd.DataFrame:
     kinds = all_kinds()
     rows = zip(*(findings[name].tolist() for name in ("kind", "related", "detail")), strict=True)
     sentences = [sentence(kinds[kind], related, detail) for kind, related, detail in rows]
-    return table.assign(detail=sentences)[FINDING_COLUMNS]
+    table = table.assign(detail=sentences)[FINDING_COLUMNS]
+    return table.join(_places(items)) if "box" in items else table
+
+
+def boxes_table(outcome: Outcome) -> pd.DataFrame:
+    """A row for each box, and for each proposal, raised or not."""
+    boxes = outcome.items[is_box(outcome.items)].reset_index(drop=True)
+    return boxes[["path", "category", "split"]].join(_places(boxes)).join(boxes[VERDICT_COLUMNS])
+
+
+def _places(items: pd.DataFrame) -> pd.DataFrame:
+    return items[["box"]].astype("Int64").mask(items[["box"]] == NO_BOX).join(items[CORNERS])
 
 
 def sentence(kind: Kind, related: str, detail: str) -> str:
@@ -35,11 +50,13 @@ def sentence(kind: Kind, related: str, detail: str) -> str:
 
 def count_by_kind(outcome: Outcome) -> dict[str, int]:
     counts = outcome.findings["kind"].value_counts()
-    return {kind: int(counts.get(kind, 0)) for kind in all_kinds()}
+    return {kind: int(counts.get(kind, 0)) for kind in kinds_for(outcome.items)}
 
 
 def category_table(outcome: Outcome, shares: Mapping[str, float]) -> pd.DataFrame:
     """A row per category, the worst first. It ends with a column for each further kind."""
+    if "box" in outcome.items:
+        return _class_table(outcome)
     items = outcome.items[outcome.items["readable"]]
     belongs_elsewhere = items["findings"].str.contains("misfiled") | (items["action"] == Action.REFILE.value)
     marks = items.assign(
@@ -52,11 +69,22 @@ def category_table(outcome: Outcome, shares: Mapping[str, float]) -> pd.DataFram
     table["share_flagged"] = table["flagged"] / table["images"]
     table["estimated_share"] = table.index.map(dict(shares).get).astype(float)
     categories = outcome.items["category"].loc[outcome.findings["item"]]
-    for kind in all_kinds():
+    for kind in kinds_for(outcome.items):
         if kind not in ("misfiled", "copy"):
             counts = categories[(outcome.findings["kind"] == kind).to_numpy()].value_counts()
             table[kind.replace("-", "_")] = counts.reindex(table.index, fill_value=0)
     return table.sort_values(["share_flagged", "estimated_share"], ascending=False, kind="stable").reset_index()
+
+
+def _class_table(outcome: Outcome) -> pd.DataFrame:
+    boxes = outcome.items[is_box(outcome.items)]
+    own = boxes[boxes["box"] != NO_BOX]
+    table = own.groupby("category").agg(images=("path", "nunique"), boxes=("path", "size"))
+    for kind in BOX_KINDS:
+        found = boxes["category"][boxes.index.isin(outcome.findings["item"][outcome.findings["kind"] == kind.name])]
+        table[kind.name.replace("-", "_")] = found.value_counts().reindex(table.index, fill_value=0)
+    worst_first = (table.iloc[:, 2:].sum(axis=1) / table["boxes"]).sort_values(ascending=False, kind="stable")
+    return table.loc[worst_first.index].reset_index()
 
 
 def emptied_categories(outcome: Outcome) -> list[str]:
@@ -72,6 +100,8 @@ def write_tables(run: RunFolder, outcome: Outcome, shares: Mapping[str, float], 
     run.write_table("scores.csv", scores_table(outcome))
     run.write_table("findings.csv", findings_table(outcome))
     run.write_table("tables/categories.csv", category_table(outcome, shares))
+    if "box" in outcome.items:
+        run.write_table("boxes.csv", boxes_table(outcome))
     kept = outcome.staying
     kept = kept.assign(path=[locate(path) for path in kept["path"].tolist()], category=kept["destination"])
     has_splits = (kept["split"] != "").any()
@@ -82,4 +112,5 @@ def counts(outcome: Outcome) -> dict[str, Any]:
     """The part of the summary that decisions change."""
     by_kind = count_by_kind(outcome)
     flagged = int(outcome.items["outlier"][outcome.items["readable"]].sum())
-    return {"threshold": outcome.threshold, "flagged": flagged, "copies": by_kind["copy"], "findings": by_kind}
+    summary = {"threshold": outcome.threshold, "flagged": flagged, "copies": by_kind["copy"], "findings": by_kind}
+    return summary | ({"boxes": int(outcome.items["boxes"].sum())} if "box" in outcome.items else {})

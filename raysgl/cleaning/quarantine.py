@@ -29,6 +29,10 @@ COLUMNS = ["path", "to", "reason", "status"]
 def quarantine(run: str, choices: Choices, *, apply: bool, to: str | None) -> pd.DataFrame:
     progress = Progress()
     with open_cleaned(run, progress, writing=apply) as cleaned:
+        if "box" in cleaned.evidence.items:
+            raise RaysglError(
+                "Moving files would part pictures from their boxes. Use `raysgl export`, which keeps both."
+            )
         record = cleaned.record()
         current.check_own_data(cleaned)
         if to is not None and Path(to).resolve() != record.folder:
@@ -39,10 +43,11 @@ def quarantine(run: str, choices: Choices, *, apply: bool, to: str | None) -> pd
             record.folder = Path(to).resolve()
         record.check_places()
         dataset = current.list_again(cleaned)
-        current.check_no_boxes(dataset, "quarantine")
+        current.check_boxes_judged(cleaned, dataset)
         current.check_unchanged(cleaned, dataset)
         policy = cleaned.policy(choices)
         decided = cleaned.decided(choices.decisions)
+        cleaned.check_plan(choices, decided)
         outcome = cleaned.outcome(decided, policy, verify=True)
         warn_of_emptied(outcome, progress)
         if dataset.filing is Filing.TABLE and len(outcome.with_action(Action.REFILE)):

@@ -16,6 +16,11 @@ class ExportResult(Result):
 
     def _lines(self) -> list[str]:
         counts = self.summary
+        if boxes := counts.get("boxes"):
+            return [
+                f"Wrote {counts['images']} images to {self.out}, and left out {counts['removed']}.",
+                f"Boxes: {boxes['refile']} relabelled, {boxes['add']} added, {boxes['remove']} removed.",
+            ]
         lines = [
             f"Wrote {counts['images']} images to {self.out}: {counts['removed']} left out, {counts['refiled']} refiled."
         ]

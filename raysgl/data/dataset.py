@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from raysgl.data.annotations import Annotations
 from raysgl.data.backbone import Backbone
 from raysgl.data.pixels.decoding import Decoding
 from raysgl.data.sidecars import Sidecars, paths_of
@@ -42,7 +43,6 @@ class Account:
     label_files: list[str] = field(default_factory=list)  # those that labels or columns were taken from
     listed_by: dict[str, str] = field(default_factory=dict)  # for a picture in a folder, the table that names it
     columns: list[str] = field(default_factory=list)  # besides those of the picture, its category and its split
-    boxes: str = ""  # the form's name, if DATA's labels are boxes
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ class Dataset:
     filing: Filing = Filing.FOLDERS
     account: Account = field(default_factory=Account)
     sidecars: Sidecars = field(default_factory=dict)
+    annotations: Annotations | None = None  # if its labels are boxes
     features: np.ndarray | None = None
     signatures: np.ndarray | None = None  # `data.measures`; from an older feature file, only their first part
     backbone: Backbone | None = None
@@ -188,7 +189,7 @@ class Dataset:
         columns = [self.table["path"].map(lambda path: urls.get(path, path)) if urls else self.table["path"]]
         columns += [self.table["category"], self.table["split"]]
         columns += [self.table[name] for name in ("defect", last_column) if name in self.table]
-        total = hashlib.sha256()
+        total = hashlib.sha256(self.annotations.fingerprint().encode() if self.annotations else b"")
         for column in columns:
             for start in range(0, len(column), 100_000):
                 values = column.iloc[start : start + 100_000].tolist()

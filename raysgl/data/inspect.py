@@ -1,5 +1,6 @@
 """`inspect`: how DATA is read."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import pandas as pd
@@ -24,6 +25,8 @@ class InspectResult(Result):
         return [self.summary["reading"], *self.summary["doubts"]]
 
     def _overview(self) -> pd.DataFrame:
+        if self.summary["boxes"]:
+            return pd.DataFrame(self.summary["categories"].items(), columns=["class", "boxes"])
         counts = pd.crosstab(self.images["category"], self.images["split"].replace("", "images"))
         counts = counts[[split for split in ("train", "val", "test", "images") if split in counts]]
         if "defect" in self.images:
@@ -54,7 +57,8 @@ def inspect(source: Source, options: ReadingOptions) -> InspectResult:
         "task": task_of(dataset).value,
         "doubts": account.doubts,
         "images": len(table),
-        "categories": table["category"].value_counts().sort_index().to_dict(),
+        "boxes": dataset.annotations.count if dataset.annotations else 0,
+        "categories": _counts(dataset),
         "splits": table["split"][table["split"] != ""].value_counts().to_dict(),
         "sidecars": sidecars["path"].nunique(),
         "label_files": account.label_files,
@@ -67,6 +71,15 @@ def inspect(source: Source, options: ReadingOptions) -> InspectResult:
     return InspectResult(out=None, summary=summary, skipped=skipped, images=images, sidecars=sidecars)
 
 
+def _counts(dataset: Dataset) -> dict[str, int]:
+    """Of each category's pictures, or each class's boxes."""
+    if dataset.annotations is None:
+        names = Counter(dataset.table["category"].tolist())
+    else:
+        names = Counter(box.category for own in dataset.annotations.boxes.values() for box in own if box.category)
+    return dict(sorted(names.items()))
+
+
 def task_of(dataset: Dataset) -> TaskName:
     return TaskName.DEFECTS if dataset.has_defects else TaskName.CATEGORIES
 
@@ -75,9 +88,12 @@ def describe_reading(dataset: Dataset, *, names_task: bool) -> str:
     table, account = dataset.table, dataset.account
     categories = len(dataset.category_names())
     splits = table["split"][table["split"] != ""].value_counts()
-    line = f"Read {dataset.name} as {account.form}: {len(table)} images in {categories} "
     one, several = ("product", "products") if dataset.has_defects else ("category", "categories")
-    line += one if categories == 1 else several
+    line = f"Read {dataset.name} as {account.form}: "
+    if dataset.annotations:
+        line += f"{dataset.annotations.count} boxes of {len(_counts(dataset))} classes in {len(table)} images"
+    else:
+        line += f"{len(table)} images in {categories} {one if categories == 1 else several}"
     if len(splits):
         line += f" ({', '.join(f'{count} {split}' for split, count in splits.items())})"
     others = {
@@ -89,4 +105,4 @@ def describe_reading(dataset: Dataset, *, names_task: bool) -> str:
         "skipped": len(dataset.skipped),
     }
     line += "".join(f", {count} {what}" for what, count in others.items() if count)
-    return f"{line}. The task is {task_of(dataset)}." if names_task else line
+    return f"{line}. The task is {task_of(dataset)}." if names_task and not dataset.annotations else line

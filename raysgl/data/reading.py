@@ -9,12 +9,13 @@ from typing import Any
 from pydantic import Field
 
 from raysgl.data.containers.base import Columns
-from raysgl.options import ReadingOptions, TaskName, TaskOptions
+from raysgl.options import BoxOptions, ReadingOptions, TaskName, TaskOptions
 
 
 class Reading(ReadingOptions):
     task: TaskName | None = None
     may_mean_defects: bool = False  # without a task, MVTec's layout does
+    boxes: bool | None = False  # None reads them if there are any
     need_categories: bool = True
     keep_cells: bool = False  # the values of a table's further columns, which only an export needs
     moved: Mapping[str, str] = Field(default_factory=dict)  # where the files that quarantine moved are now
@@ -27,6 +28,8 @@ class Reading(ReadingOptions):
                 "may_mean_defects": True,
                 "keep_cells": options.task is TaskName.DEFECTS,
             } | rest
+        if isinstance(options, BoxOptions):
+            rest = {"boxes": options.boxes} | rest
         return cls(**{key: getattr(options, key) for key in ReadingOptions.model_fields}, **rest)
 
     def without_columns(self) -> "Reading":

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import posixpath
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,9 +11,9 @@ from raysgl.data import containers
 from raysgl.data.dataset import Dataset
 from raysgl.data.formats import products
 from raysgl.data.formats.folders import read_container, read_folder, read_picture
-from raysgl.data.formats.manifest import read_manifest
 from raysgl.data.formats.named import DOWNLOADS, read_digits, read_download
 from raysgl.data.formats.objects import Images, read_images
+from raysgl.data.formats.table_files import read_table_file
 from raysgl.data.formats.vectors import from_arrays, read_feature_file
 from raysgl.data.pixels.images import is_picture
 from raysgl.data.reading import Reading
@@ -27,8 +28,9 @@ Source = str | Images | Mapping[str, Any]
 Reader = Callable[[str, Reading], Dataset]
 
 READERS: dict[str, Reader] = {
-    **dict.fromkeys((".csv", ".tsv", ".jsonl"), read_manifest),
+    **dict.fromkeys((".csv", ".tsv", ".jsonl"), read_table_file),
     **dict.fromkeys(containers.KINDS, read_container),
+    **dict.fromkeys((".yaml", ".yml"), lambda location, reading: read_folder(posixpath.dirname(location), reading)),
     ".npz": lambda location, reading: _excluding(read_feature_file(location), reading),
 }
 _CHAINED = re.compile(r"(?:zip|tar)://(.*?)::(.+)")  # fsspec's way to name a folder in an archive

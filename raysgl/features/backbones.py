@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -62,13 +63,19 @@ def resolve(name: str, *, fast: bool = False, revision: str | None = None, downl
         if needs_processor(config, folder) and not os.path.isabs(name):
             _fetch_beside(name, revision, folder, PROCESSOR_FILES)
         wanted = asdict(preprocessing(config, folder))
-    takes_any_size = config.get("model_type") in ("dinov2", "resnet")
-    takes_any_size |= config.get("architecture", "").startswith("resnet")
-    if fast and takes_any_size and not wanted["height"]:
+    if fast and _takes_any_size(config) and not wanted["height"]:
         wanted["side"] = round(wanted["side"] * FAST_SIDE)
     library = "timm" if "architecture" in config else "transformers"
     pooling = POOLINGS.get(config.get("model_type"), "")
     return Backbone(name, revision, fast=fast, library=library, folder=str(folder), pooling=pooling, **wanted)
+
+
+def takes_any_size(backbone: Backbone) -> bool:
+    return backbone.name != PIXELS and _takes_any_size(json.loads(Path(backbone.folder, "config.json").read_text()))
+
+
+def _takes_any_size(config: dict[str, Any]) -> bool:
+    return config.get("model_type") in ("dinov2", "resnet") or config.get("architecture", "").startswith("resnet")
 
 
 def with_whole_frame(backbone: Backbone) -> Backbone:

@@ -1,6 +1,6 @@
 """Features by file and backbone. It is also the embedding stage's journal: each batch is committed as it arrives.
 
-It also holds the rest of a cleaning's work on files: the pairs that were found not to match, and the page's thumbnails.
+It also holds the rest of a cleaning's work on files: pairs that do not match, thumbnails, and the features of boxes.
 The cache only saves time. When it is damaged or deleted, the run goes on with a new one, or with none.
 """
 
@@ -27,7 +27,7 @@ _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS batches
         (id INTEGER PRIMARY KEY, decoding, file, size, content, width, checksum, records);
     CREATE TABLE IF NOT EXISTS mismatches (method, pairs);
-    CREATE TABLE IF NOT EXISTS thumbnails (name PRIMARY KEY, checksum, jpeg);
+    CREATE TABLE IF NOT EXISTS blobs (name PRIMARY KEY, checksum, data);
     PRAGMA user_version = {FORMAT};
 """
 _COLUMN_TYPES = {"file": "<u8", "size": "<i8", "content": "<u8"}
@@ -100,13 +100,13 @@ class FeatureCache:
     def put_mismatches(self, keys: np.ndarray, method: str) -> None:
         self._insert("INSERT INTO mismatches VALUES (?, ?)", [(method, keys.astype("<u8").tobytes())])
 
-    def thumbnail(self, name: str) -> bytes:
-        rows = self._rows("SELECT checksum, jpeg FROM thumbnails WHERE name = ?", name)
-        return b"".join(jpeg for checksum, jpeg in rows if isinstance(jpeg, bytes) and zlib.crc32(jpeg) == checksum)
+    def blob(self, name: str) -> bytes:
+        rows = self._rows("SELECT checksum, data FROM blobs WHERE name = ?", name)
+        return b"".join(data for checksum, data in rows if isinstance(data, bytes) and zlib.crc32(data) == checksum)
 
-    def put_thumbnails(self, jpegs: Mapping[str, bytes]) -> None:
-        rows = [(name, zlib.crc32(jpeg), jpeg) for name, jpeg in jpegs.items()]
-        self._insert("INSERT OR REPLACE INTO thumbnails VALUES (?, ?, ?)", rows)
+    def put_blobs(self, blobs: Mapping[str, bytes]) -> None:
+        rows = [(name, zlib.crc32(data), data) for name, data in blobs.items()]
+        self._insert("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?)", rows)
 
     def close(self) -> None:
         if self._database:

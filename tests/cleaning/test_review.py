@@ -84,7 +84,7 @@ def test_from_the_overview_to_the_export(cleaned, open_page):
     page.go_back()
     page.locator(".tile", has_text="The same picture").click()
     expect(page.locator("[data-stays=true] figcaption")).to_have_text("fox/fox0.png")
-    page.get_by_role("button", name="Keep only this").first.click()
+    page.get_by_role("button", name="Keep only this").last.click()
     expect(page.locator("[data-stays=true] figcaption")).to_have_text("fox/copy.jpg")
 
     page.get_by_role("link", name="Plan and export").click()
@@ -101,7 +101,11 @@ def test_any_image_can_be_found_and_a_rejection_offers_its_like(open_page):
     page.get_by_role("button", name="most like it").click()
     expect(page.locator("h1")).to_have_text("Most like that picture")
     assert page.locator(".card").first.get_attribute("data-path").startswith("fox/")
-    press(page, "a", "k", decided=49)
+    expect(page.locator(".title img")).to_have_attribute("alt", "fox/fox17.png")
+    page.keyboard.press("a")
+    selected = page.locator(".card[aria-selected=true]").count()
+    assert 4 <= selected <= 12
+    press(page, "k", decided=1 + selected)
 
 
 def test_the_server_answers_only_its_own_page(server):
@@ -122,7 +126,7 @@ def test_the_server_answers_only_its_own_page(server):
     assert status(f"/image/{item}?{token}", Host="other.example") == 403
     assert status(f"/api/actions/apply?{token}", {"refile": True}, Origin="http://other.example") == 403
     assert {status(f"/image/{name}?{token}") for name in ("-1", "9999", "..%2F..%2Fphotos")} <= {404, 422}
-    assert status(f"/api/decisions?{token}", {"version": "older", "changes": [{"id": 0, "choice": "reject"}]}) == 409
+    assert status(f"/api/decisions?{token}", {"changes": [{"id": 0, "choice": "reject"}]}) == 400
 
 
 def test_decisions_are_labels():

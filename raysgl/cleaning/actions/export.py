@@ -84,7 +84,7 @@ def safe_name(name: str) -> str:
     return _UNSAFE.sub("_", name).encode()[:_LONGEST_NAME].decode(errors="ignore") or "_"
 
 
-class _Names:
+class Names:
     """Names that differ on every file system."""
 
     def __init__(self) -> None:
@@ -100,7 +100,7 @@ class _Names:
 
 
 def _category_folders(categories: pd.Series) -> dict[str, str]:
-    names = _Names()
+    names = Names()
     for reserved in metadata.FILES:
         names.unique("", reserved)
     return {category: names.unique("", safe_name(category)) for category in sorted(categories.unique())}
@@ -108,7 +108,7 @@ def _category_folders(categories: pd.Series) -> dict[str, str]:
 
 def _named(images: pd.DataFrame, category_folders: dict[str, str]) -> list[_Item]:
     """An image that stays in its category keeps its name before one that arrives."""
-    names, items = _Names(), {}
+    names, items = Names(), {}
     arriving = (images["destination"] != images["category"]).to_numpy()
     for row in images.iloc[arriving.argsort(kind="stable")].itertuples():
         folder = posixpath.join(row.split, category_folders[row.destination])
@@ -149,11 +149,11 @@ class _Writer:
         name = item.stem + loadable.suffix
         target = self._stage.folder() / item.folder / name
         if loadable.converted:
-            _write_new(target, loadable.converted)
+            write_new(target, loadable.converted)
             suffix = safe_name(f"a{item.suffix}")[1:] or own_suffix(data)
-            _write_new(self._stage.folder(ORIGINALS) / item.folder / (item.stem + suffix), data)
-        elif self._copy or not _linked(location, target):
-            _write_new(target, data)
+            write_new(self._stage.folder(ORIGINALS) / item.folder / (item.stem + suffix), data)
+        elif self._copy or not linked(location, target):
+            write_new(target, data)
         for sidecar in self._dataset.sidecars.get(item.path, ()):
             self._write_sidecar(sidecar, item.folder, name)
         return _Written(f"{item.folder}/{name}", is_converted=bool(loadable.converted))
@@ -172,18 +172,18 @@ class _Writer:
         role = safe_name(posixpath.basename(posixpath.dirname(sidecar.path)))
         while True:
             try:
-                return _write_new(target, data)
+                return write_new(target, data)
             except FileExistsError:
                 target = target.with_suffix(f".{role}{target.suffix}")
 
 
-def _write_new(target: Path, data: bytes) -> None:
+def write_new(target: Path, data: bytes) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with open(target, "xb") as file:
         file.write(data)
 
 
-def _linked(location: str, target: Path) -> bool:
+def linked(location: str, target: Path) -> bool:
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         os.link(os.path.realpath(location), target)

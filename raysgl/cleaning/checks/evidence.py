@@ -10,6 +10,7 @@ import pandas as pd
 from raysgl.cleaning.checks.base import Check, Inspection
 from raysgl.cleaning.checks.findings import Note
 from raysgl.cleaning.checks.registry import CHECKS
+from raysgl.data.annotations import NO_BOX
 from raysgl.data.items import ids_at, item_ids
 from raysgl.runs.archive import read_archive, write_archive
 from raysgl.runs.files import EVIDENCE
@@ -51,6 +52,10 @@ def gather(inspection: Inspection, categories: list[str], checks: Sequence[type[
         new=False,
         reference=False,
     )
+    for report in reports:
+        if report.boxes is not None and report.sizes is not None:
+            width, height = np.pad(report.sizes, ((0, unreadable), (0, 0))).T
+            images = with_boxes(images.assign(box=NO_BOX, width=width, height=height, vector=b""), report.boxes)
     ids = item_ids(images)
     found = pd.concat([findings.table() for report in reports for findings in report.findings], ignore_index=True)
     return Evidence(
@@ -61,6 +66,12 @@ def gather(inspection: Inspection, categories: list[str], checks: Sequence[type[
         notes=[note for report in reports for note in report.notes],
         failures={name: message for report in reports for name, message in report.failures.items()},
     )
+
+
+def with_boxes(items: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
+    """A box is not `readable`: that is said of pictures, which have a row in the run's matrices."""
+    boxes = boxes.assign(score=np.nan, best="", unjudged="", readable=False, new=False, reference=False)
+    return pd.concat([items, boxes], ignore_index=True)
 
 
 def write_evidence(run: RunFolder, evidence: Evidence) -> None:

@@ -14,7 +14,8 @@ class Kind:
     name: str
     description: str
     detail: str  # the sentence of a finding that brings none of its own; it may name {related}
-    removed: bool = False  # by default, from the threshold on. Findings of other kinds are all raised
+    removed: bool = False  # by default, from the threshold on
+    graded: bool = False  # raised from the threshold on, and not removed. Findings of other kinds are all raised
     reason: str = ""  # in scores.csv, if the name will not do
 
 
@@ -65,6 +66,8 @@ class Report:
     notes: list[Note] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # by category
     judgement: Judgement | None = None
+    boxes: pd.DataFrame | None = None  # further items, whose positions follow the images'
+    sizes: np.ndarray | None = None  # with those: each readable image's width and height, as its boxes take them
 
     def images_of(self, kind: Kind) -> np.ndarray:
         parts = [findings.images for findings in self.findings if findings.kind == kind]

@@ -8,16 +8,19 @@ import numpy as np
 import pandas as pd
 
 from raysgl.cleaning.checks.belonging.check import MISFILED
+from raysgl.cleaning.checks.boxes.kinds import MISSING_BOX, WRONG_CLASS
 from raysgl.cleaning.checks.copies.check import COPY
 from raysgl.cleaning.checks.evidence import Evidence
 from raysgl.cleaning.checks.registry import all_kinds
 from raysgl.cleaning.decisions.log import Choice, Decision
 from raysgl.cleaning.decisions.policy import Policy
 from raysgl.cleaning.decisions.survivors import Disk, by_preference
-from raysgl.data.items import NO_ITEM, ids_at
+from raysgl.data.annotations import CORNERS
+from raysgl.data.items import NO_ITEM, box_counts, ids_at, is_box, is_proposal
 from raysgl.models.reasons import FITS_NONE, UNLIKE
 
 FIRST_FRAME_ONLY = "not flagged: only its first frame was seen"
+HAS_BOXES = "not flagged: it has boxes"
 REASONS = {Choice.KEEP: "kept by you", Choice.REJECT: "rejected by you", Choice.REFILE: "refiled by you"}
 
 
@@ -25,6 +28,10 @@ class Action(StrEnum):
     KEEP = "keep"
     REMOVE = "remove"
     REFILE = "refile"
+    ADD = "add"  # a proposed box
+
+
+MENDS = {WRONG_CLASS.name: Action.REFILE, MISSING_BOX.name: Action.ADD}  # any other kind is mended by removal
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Outcome:
 
     probability, outlier, suggested_category, duplicate_of, reason, findings, action: as in scores.csv.
     destination: the category that it ends in, if it stays.
+    boxes: how many a picture has. An added box has the corners that the user gave it.
     why: the reason for its action.
     keeper: the id of an item that must stay for this one to be removed, or NO_ITEM.
     """
@@ -53,7 +61,7 @@ def decide(evidence: Evidence, decisions: Mapping[int, Decision], policy: Policy
     decider = _Decider(evidence, policy, disk or Disk())
     decider.flag()
     decider.obey(decisions)
-    decider.remove_chosen_kinds()
+    decider.mend_chosen_kinds()
     decider.keep_one_of_each_group()
     return decider.outcome()
 
@@ -63,12 +71,13 @@ class _Decider:
 
     def __init__(self, evidence: Evidence, policy: Policy, disk: Disk) -> None:
         self.ids, self.items, self.policy = evidence.items.index, evidence.items.reset_index(drop=True), policy
+        self.items["boxes"], self.is_proposal = box_counts(self.items), is_proposal(self.items)
         position_of = self.ids.get_indexer
         self.disk = Disk(frozenset(position_of(list(disk.missing))), frozenset(position_of(list(disk.links))))
         findings = evidence.findings
         findings = findings.assign(item=position_of(findings["item"]), other=position_of(findings["other"]))
         self.kinds = all_kinds()
-        is_graded = findings["kind"].isin([name for name, kind in self.kinds.items() if kind.removed])
+        is_graded = findings["kind"].isin([name for name, kind in self.kinds.items() if kind.removed or kind.graded])
         self.graded = findings[is_graded]
         self.raised = findings[~is_graded]
         count = len(self.items)
@@ -83,7 +92,7 @@ class _Decider:
         self.threshold = policy.threshold
 
     def flag(self) -> None:
-        """An image's likeliest finding among the kinds that are removed by default decides its flag."""
+        """An item's likeliest graded finding decides its flag. No box, and no picture with boxes, is flagged."""
         ranked = self.graded.sort_values("score", kind="stable")
         likeliest = ranked.drop_duplicates("item", keep="last")
         self.probability[likeliest["item"]] = likeliest["score"]
@@ -93,6 +102,12 @@ class _Decider:
         self.reason[is_over & has_frames] = FIRST_FRAME_ONLY
         causes = likeliest[self.flagged[likeliest["item"]]]
         self.raised = pd.concat([causes, self.raised], ignore_index=True)
+        has_boxes = self.items["boxes"].to_numpy() > 0
+        self.reason[self.flagged & has_boxes] = HAS_BOXES
+        self.flagged &= ~has_boxes & ~is_box(self.items)
+        relabelled = causes[causes["kind"] == WRONG_CLASS.name]
+        self.suggestion[relabelled["item"]] = relabelled["related"].to_numpy()
+        causes = causes[self.flagged[causes["item"]]]
 
         flagged = causes["item"].to_numpy()
         reasons = causes["kind"].map(self._reason_of).to_numpy(dtype=object)
@@ -122,11 +137,20 @@ class _Decider:
             self.action[item] = actions[decision.choice].value
             self.reason[item] = self.why[item] = REASONS[decision.choice]
             self.suggestion[item] = decision.to or self.suggestion[item]
+            if self.is_proposal[item]:
+                self.action[item] = (Action.KEEP if decision.choice is Choice.REJECT else Action.ADD).value
+                self.why[item] = "accepted by you"
+                if decision.proposed:
+                    self.items.loc[item, CORNERS] = decision.proposed
 
-    def remove_chosen_kinds(self) -> None:
+    def mend_chosen_kinds(self) -> None:
         """No image goes for being like another that is gone, or is going."""
         findings = self.raised[self.raised["kind"].isin(self.policy.kinds - {COPY.name})]
         findings = findings[~self.decided[findings["item"]]]
+        for kind, action in MENDS.items():
+            mended = findings["item"][findings["kind"] == kind]
+            self.action[mended], self.why[mended] = action.value, kind
+        findings = findings[~findings["kind"].isin(list(MENDS))]
         self._remove(findings[findings["other"] == NO_ITEM])
         is_gone = self._leaves() | self.items.index.isin(self.disk.missing)
         relative = findings[findings["other"] != NO_ITEM]
@@ -208,7 +232,8 @@ class _Decider:
     def _with_related(self, findings: pd.DataFrame) -> pd.DataFrame:
         related = findings["related"].to_numpy(dtype=object, copy=True)
         has_other = (findings["other"] != NO_ITEM).to_numpy()
-        related[has_other] = self.items["path"].iloc[findings["other"][has_other]].to_numpy()
+        others = self.items.iloc[findings["other"][has_other]]
+        related[has_other] = np.where(is_box(others), others.get("box", others["path"]).astype(str), others["path"])
         return findings.assign(related=related).sort_values("item", kind="stable", ignore_index=True)
 
     def _kinds_of_each_image(self, findings: pd.DataFrame) -> np.ndarray:
@@ -222,7 +247,8 @@ class _Decider:
         return self.action == Action.REMOVE.value
 
     def _destinations(self) -> np.ndarray:
-        return np.where(self.action == Action.REFILE.value, self.suggestion, self.items["category"].to_numpy(object))
+        is_moved = (self.action == Action.REFILE.value) | (self.is_proposal & (self.suggestion != ""))
+        return np.where(is_moved, self.suggestion, self.items["category"].to_numpy(object))
 
     def _reason_of(self, kind: str) -> str:
         return self.kinds[kind].reason or kind

@@ -9,44 +9,63 @@ from scipy.special import expit, logit
 
 from raysgl.cleaning.checks.belonging.check import MISFILED, OFF_TOPIC
 from raysgl.cleaning.checks.belonging.learning import Pictures, relearn
+from raysgl.cleaning.checks.boxes.kinds import EMPTY_BOX, MISSING_BOX, WRONG_CLASS
 from raysgl.cleaning.checks.evidence import Evidence
 from raysgl.cleaning.decisions.log import Choice, Decision
+from raysgl.data.items import box_vectors
 from raysgl.numerics import unit_rows
 
-GRADED = (MISFILED.name, OFF_TOPIC.name)
+# Kinds that are learned together, and the choices that bear their findings out.
+FAMILIES = {
+    (MISFILED.name, OFF_TOPIC.name): (Choice.REJECT, Choice.REFILE),
+    (WRONG_CLASS.name,): (Choice.REFILE,),
+    (EMPTY_BOX.name,): (Choice.REJECT,),
+    (MISSING_BOX.name,): (Choice.KEEP, Choice.REFILE),
+}
 MOST_RANKED = 10_000  # the most doubtful images are ranked again
 Features = Callable[[np.ndarray], np.ndarray]  # of some rows of the run's matrix, which is in the items' order
 
 
 def probabilities_after(evidence: Evidence, features: Features, decisions: Mapping[int, Decision]) -> pd.Series:
-    """By id, for the items that were judged. A rejected copy or blurry picture may be rightly filed: it is no label."""
-    is_graded = evidence.findings["kind"].isin(GRADED)
-    unlearned = evidence.findings[is_graded].set_index("item")["unlearned"].reindex(evidence.items.index).dropna()
-    has_other_fault = set(evidence.findings.loc[~is_graded, ["item", "other"]].to_numpy().ravel().tolist())
-    labels = {
-        item: decision.choice is not Choice.KEEP
-        for item, decision in decisions.items()
-        if item in unlearned.index and not (decision.choice is Choice.REJECT and item in has_other_fault)
-    }
-    if not labels:
-        return unlearned
-    categories = evidence.items["category"].factorize()[0]
-
-    def pictures(ids: pd.Index) -> Pictures:
-        rows = evidence.items.index.get_indexer(ids)
-        return Pictures(features(rows), categories[rows], logit(unlearned[ids].to_numpy().clip(1e-11, 1 - 1e-11)))
-
-    ranked = unlearned.drop(list(decisions), errors="ignore").nlargest(MOST_RANKED).index
-    centre = unit_rows(pictures(unlearned.index[:: len(unlearned) // 2000 + 1]).features).mean(axis=0)
-    log_odds = relearn(pictures(pd.Index(labels)), np.array(list(labels.values())), pictures(ranked), centre)
-    learned = unlearned.copy()
-    learned[ranked] = expit(log_odds).round(11)
-    return learned
+    """By id, for the items that were judged."""
+    findings = rerank(evidence, features, decisions).findings
+    graded = findings[findings["kind"].isin([kind for kinds in FAMILIES for kind in kinds])]
+    return graded.groupby("item")["score"].max()
 
 
 def rerank(evidence: Evidence, features: Features, decisions: Mapping[int, Decision]) -> Evidence:
-    findings = evidence.findings
-    learned = findings["item"].map(probabilities_after(evidence, features, decisions))
-    return replace(
-        evidence, findings=findings.assign(score=findings["score"].mask(findings["kind"].isin(GRADED), learned))
-    )
+    """A rejected copy or blurry picture may be rightly filed, so it is no label."""
+    findings, scores = evidence.findings, evidence.findings["score"]
+    is_graded = findings["kind"].isin([kind for kinds in FAMILIES for kind in kinds])
+    has_other_fault = set(findings.loc[~is_graded, ["item", "other"]].to_numpy().ravel().tolist())
+    telling = {
+        item: decision.choice
+        for item, decision in decisions.items()
+        if not (decision.choice is Choice.REJECT and item in has_other_fault)
+    }
+    for kinds, confirming in FAMILIES.items():
+        is_own = findings["kind"].isin(kinds)
+        learned = findings[is_own].set_index("item")["unlearned"].reindex(evidence.items.index).dropna()
+        seen = learned[evidence.items["vector"][learned.index] != b""] if "vector" in evidence.items else learned
+        if labels := {item: choice in confirming for item, choice in telling.items() if item in seen.index}:
+            ranked = seen.drop(list(decisions), errors="ignore").nlargest(MOST_RANKED).index
+            learned[ranked] = _relearned(evidence.items, features, seen, labels, ranked)
+        scores = scores.mask(is_own, findings["item"].map(learned))
+    return replace(evidence, findings=findings.assign(score=scores))
+
+
+def _relearned(
+    items: pd.DataFrame, features: Features, unlearned: pd.Series, labels: Mapping[int, bool], ranked: pd.Index
+) -> np.ndarray:
+    categories = items["category"].factorize()[0]
+
+    def pictures(ids: pd.Index) -> Pictures:
+        rows = items.index.get_indexer(ids)
+        vectors = box_vectors(items.iloc[rows]) if "vector" in items else features(rows)
+        return Pictures(vectors, categories[rows], logit(unlearned[ids].to_numpy().clip(1e-11, 1 - 1e-11)))
+
+    if ranked.empty:
+        return np.empty(0)
+    centre = unit_rows(pictures(unlearned.index[:: len(unlearned) // 2000 + 1]).features).mean(axis=0)
+    log_odds = relearn(pictures(pd.Index(labels)), np.array(list(labels.values())), pictures(ranked), centre)
+    return expit(log_odds).round(11)

@@ -1,5 +1,6 @@
 """RUN/decisions.csv, and other files of its form."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,6 +8,7 @@ from enum import StrEnum
 
 import pandas as pd
 
+from raysgl.data.annotations import CORNERS, Corners
 from raysgl.data.dataset import category_name
 from raysgl.data.storage.user_csv import UserRow, read_user_rows
 from raysgl.errors import RaysglError
@@ -14,6 +16,10 @@ from raysgl.runs.files import DECISIONS
 from raysgl.runs.folder import RunFolder
 
 COLUMNS = ("path", "category", "decision", "to", "content")
+PLACE = ("box", *CORNERS)  # further columns, for a decision on a box
+
+
+Subject = tuple[str, str, str]
 
 
 class Choice(StrEnum):
@@ -33,18 +39,42 @@ class Decision:
     to: str = ""
     content: str = ""
     notes: Mapping[str, str] = field(default_factory=dict, compare=False)  # the user's own columns, by heading
+    place: tuple[str, ...] = ()  # the cells of PLACE, if any is filled
 
     def __str__(self) -> str:
         return f"{self.choice} to {self.to}" if self.to else self.choice.value
 
     @property
-    def subject(self) -> tuple[str, str, str]:
-        return self.path, self.category, self.content
+    def subject(self) -> Subject:
+        return self.path, self.category, self.content or " ".join(self.place)
+
+    @property
+    def box(self) -> int | None:
+        number = _number(self.place[0]) if self.place else None
+        return None if number is None else int(number)
+
+    @property
+    def proposed(self) -> Corners | None:
+        """The corners of a box that DATA does not have."""
+        if not self.place or self.place[0]:
+            return None
+        left, top, right, bottom = map(_number, self.place[1:])
+        if left is None or top is None or right is None or bottom is None or right <= left or bottom <= top:
+            return None
+        return left, top, right, bottom
+
+
+def _number(cell: str) -> float | None:
+    try:
+        number = float(cell.replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
 
 
 def read_decisions(location: str) -> list[Decision]:
-    decisions: dict[tuple[str, str, str], Decision] = {}
-    for row in read_user_rows(location, {key: (key,) for key in COLUMNS}, ["decision"]):
+    decisions: dict[Subject, Decision] = {}
+    for row in read_user_rows(location, {key: (key,) for key in (*COLUMNS, *PLACE)}, ["decision"]):
         decision = _parse(row, f"{location} line {row.line}")
         earlier = decisions.get(decision.subject)
         if earlier and earlier.choice and decision.choice and earlier != decision:
@@ -66,7 +96,9 @@ def _parse(row: UserRow, place: str) -> Decision:
     if choice is Choice.REFILE and not cells["to"]:
         raise RaysglError(f"{place} refiles an image, but does not say where. Put the category under `to`.")
     to = category_name(cells["to"]) if choice is Choice.REFILE else ""
-    return Decision(cells["path"], category_name(cells["category"]), choice, to, content, row.others)
+    of_box = tuple(cells.get(key, "") for key in PLACE)
+    category = category_name(cells["category"])
+    return Decision(cells["path"], category, choice, to, content, row.others, of_box if any(of_box) else ())
 
 
 def read_log(run: RunFolder) -> list[Decision]:
@@ -76,4 +108,5 @@ def read_log(run: RunFolder) -> list[Decision]:
 def write_log(run: RunFolder, decisions: Sequence[Decision]) -> None:
     rows = [(item.path, item.category, item.choice.value, item.to, item.content) for item in decisions]
     notes = pd.DataFrame([dict(item.notes) for item in decisions], index=range(len(rows)), dtype=str)
-    run.write_table(DECISIONS, pd.DataFrame(rows, columns=list(COLUMNS), dtype=str).join(notes))
+    places = pd.DataFrame([dict(zip(PLACE, item.place, strict=False)) for item in decisions], notes.index, dtype=str)
+    run.write_table(DECISIONS, pd.DataFrame(rows, columns=list(COLUMNS), dtype=str).join(places).join(notes))

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from raysgl.cleaning.decisions.boxes import with_box_contents
 from raysgl.cleaning.decisions.log import Choice, Decision
 from raysgl.cleaning.decisions.typed_paths import with_listed_paths
+from raysgl.data.items import is_box
 
 
 class _Item(NamedTuple):
@@ -17,6 +19,7 @@ class _Item(NamedTuple):
     path: str
     category: str
     content: str
+    is_box: bool
 
 
 @dataclass
@@ -61,6 +64,7 @@ def match(
     if not decisions:
         return decided
     decisions = with_listed_paths(decisions, items["path"], root)
+    decisions = with_box_contents(decisions, items)
     by_path, by_content = _indexes(decisions, items)
     categories = set(categories)
     named: set[int] = set()
@@ -112,11 +116,12 @@ def _indexes(
 
 def _listed(items: pd.DataFrame) -> list[_Item]:
     columns = [items[name].tolist() for name in ("path", "category", "content")]
-    return [_Item(*values) for values in zip(items.index.tolist(), *columns, strict=True)]
+    return [_Item(*values) for values in zip(items.index.tolist(), *columns, is_box(items).tolist(), strict=True)]
 
 
 def _agrees(decision: Decision, item: _Item) -> bool:
-    return decision.content in ("", item.content) and decision.category in ("", item.category)
+    is_meant = decision.content == item.content if decision.content else not item.is_box
+    return is_meant and decision.category in ("", item.category)
 
 
 def _meant(decision: Decision, candidates: list[_Item], categories: Collection[str]) -> list[_Item]:

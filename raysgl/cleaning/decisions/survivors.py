@@ -21,7 +21,7 @@ class Disk:
 
 
 def by_preference(members: pd.DataFrame, disk: Disk) -> np.ndarray:
-    """The members' positions, the best to keep first. `members` are images with `leaves`, `flagged` and `partial`.
+    """The members' positions, the best to keep first. They are images with `leaves`, `flagged`, `partial` and `boxes`.
 
     A test image is preferred to a training one, so that the test set stays what it was, and no longer leaks.
     """
@@ -33,9 +33,11 @@ def by_preference(members: pd.DataFrame, disk: Disk) -> np.ndarray:
         ~members["reference"],
         members.index.isin(disk.links),
         members["flagged"],
+        members["boxes"] == 0,
         members["split"] != TEST,
         members["split"] != VAL,
         (members["unjudged"] != "") | members["category"].str.match(_HOLDING_FOLDER),
+        -members["boxes"],
         -members["pixels"],
         -members["size"],
         names.map(lambda name: bool(_COPY_NAME.search(name))),

@@ -1,25 +1,27 @@
 """A clean run as the review page shows it: an overview, queues of images, and a card for each."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from raysgl.cleaning.checks.copies.check import COPY
+from raysgl.cleaning.checks.boxes.kinds import BOX_KINDS
 from raysgl.cleaning.checks.evidence import Evidence
-from raysgl.cleaning.checks.registry import all_kinds
+from raysgl.cleaning.checks.registry import kinds_for
 from raysgl.cleaning.decisions.decide import Outcome
 from raysgl.cleaning.decisions.log import Decision
 from raysgl.cleaning.outputs import sentence
-from raysgl.data.items import NO_ITEM
+from raysgl.cleaning.review.groups import GROUPED, find_groups
+from raysgl.cleaning.review.standing import Json
+from raysgl.cleaning.review.thumbnails import Subject
+from raysgl.data.annotations import CORNERS, NO_BOX
+from raysgl.data.items import NO_ITEM, is_box, pictures_among
+from raysgl.data.pixels.annotated import surroundings
 from raysgl.pages import without_place
 
-ALL = "all"  # the queue of every image, the most doubtful first
+ALL = "all"  # the queue of every item, the most doubtful first
 TYPICAL = 6
-MOST_COMPANIONS = 5
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -38,29 +40,29 @@ class Catalogue:
     def __init__(self, evidence: Evidence, outcome: Outcome, decisions: Mapping[int, Decision]) -> None:
         self.evidence, self.items, self.decisions = evidence, outcome.items, decisions
         self.probability = self.items["probability"]
-        self._kinds = all_kinds()
+        self._kinds = kinds_for(self.items)
         self._findings = outcome.findings[["kind", "other", "related", "detail"]].to_numpy(object)
         self._finding_items = outcome.findings["item"].to_numpy()
         self._findings_of = outcome.findings.groupby("item").indices
         self._found = {kind: rows["item"].to_numpy() for kind, rows in outcome.findings.groupby("kind")}
-        self._of_category = self.items[self.items["readable"]].groupby("category").groups
-        self._copies: dict[int, list[int]] = defaultdict(list)  # by survivor
-        copies = outcome.findings[outcome.findings["kind"] == COPY.name]
-        for copy, survivor in zip(copies["item"].tolist(), copies["other"].tolist(), strict=True):
-            self._copies[survivor].append(copy)
+        self._groups = {kind: find_groups(outcome, kind) for kind in GROUPED}
+        self._labelled = self.items[self.items["box"] != NO_BOX] if "box" in self.items else self.items
+        self._of_category = self._labelled.groupby("category").groups
         suggested = evidence.findings[(evidence.findings["related"] != "") & (evidence.findings["other"] == NO_ITEM)]
         self._suggestions = dict(zip(suggested["item"].tolist(), suggested["related"].tolist(), strict=True))
 
     def overview(self, summary: Mapping[str, Any]) -> Json:
         own = self.items[~self.items["reference"]]
-        has_finding = own.index.isin(self._finding_items)
-        counts = own.assign(found=has_finding).groupby("category")["found"].agg(["size", "sum"])
+        labelled = self._labelled[~self._labelled["reference"]]
+        has_finding = labelled.index.isin(self._finding_items)
+        counts = labelled.assign(found=has_finding).groupby("category")["found"].agg(["size", "sum"])
         counts = counts.reindex(self.evidence.categories, fill_value=0)
         failures = [f"{name} failed: {message}" for name, message in summary["failed"].items()]
         return {
             "run": summary["id"],
             "name": summary["data"]["name"],
-            "images": len(own),
+            "images": len(pictures_among(own)),
+            "boxes": len(labelled) if "box" in own else None,
             "new": int(own["new"].sum()),
             "skipped": summary["skipped"],
             "splits": sorted(set(own["split"].unique()) - {""}),
@@ -70,7 +72,8 @@ class Catalogue:
                     "name": name,
                     "description": kind.description,
                     "removed": kind.removed,
-                    "count": len(self._found.get(name, ())),
+                    "ofBoxes": kind in BOX_KINDS,
+                    "count": len(self._one_of_each_group(self._found.get(name, np.empty(0, int)), name)),
                 }
                 for name, kind in self._kinds.items()
             ],
@@ -78,40 +81,68 @@ class Catalogue:
         }
 
     def progress(self) -> Json:
-        decided = list(self.decisions)
-        left = {kind: int((~np.isin(items, decided)).sum()) for kind, items in self._found.items()}
-        return {"decided": len(decided), "left": left}
+        left = {
+            kind: len(self._undecided(self._one_of_each_group(ids, kind), kind)) for kind, ids in self._found.items()
+        }
+        return {"decided": len(self.decisions), "left": left}
 
-    def queue(self, view: View) -> np.ndarray:
-        is_kind = view.kind != ALL
-        items = self.items.loc[self._found.get(view.kind, [])] if is_kind else self.items
+    def queue(self, view: View, seen: Sequence[int] = ()) -> np.ndarray:
+        """The ids that have not been seen. A group has one of its members'."""
+        items = self.items if view.kind == ALL else self.items.loc[self._found.get(view.kind, [])]
         chosen = ~items["reference"].to_numpy()
         for column, wanted in {"category": view.category, "split": view.split, "new": view.new}.items():
             if wanted:
                 chosen = chosen & (items[column] == wanted).to_numpy()
         if view.search:
-            chosen = chosen & items["path"].str.contains(view.search, case=False, regex=False).to_numpy()
-        if view.undecided:
-            chosen = chosen & ~items.index.isin(list(self.decisions))
+            chosen = chosen & items["path"].str.contains(view.search.strip(), case=False, regex=False).to_numpy()
         ids = items.index.to_numpy()[chosen]
+        shown = [member for item in seen for member in self.members(item, view.kind)] if view.kind in GROUPED else seen
+        ids = self._one_of_each_group(ids[~np.isin(ids, shown)], view.kind)
+        ids = self._undecided(ids, view.kind) if view.undecided else ids
         return ids[np.argsort(-self.probability[ids].fillna(-1).to_numpy(), kind="stable")]
 
+    def members(self, item: int, kind: str) -> list[int]:
+        """Of the card that it has in this queue."""
+        group = self._groups.get(kind, {}).get(item)
+        return [member.id for member in group.members] if group else [item]
+
     def cards(self, ids: Sequence[int] | np.ndarray) -> list[Json]:
-        """`companions` are the ids of the images that a finding sets beside this one."""
-        rows = self.items.loc[ids]
-        return [self._card(row) for row in rows.itertuples()]
+        """What does not depend on the plan or on decisions."""
+        return [self._card(row) for row in self.items.loc[ids].itertuples()]
 
     def typical(self, category: str) -> list[int]:
+        """For a batch, those of the dataset that it is judged against."""
         members = np.asarray(self._of_category.get(category, []), dtype=int)
-        calmest = members[np.argsort(self.probability[members].to_numpy(), kind="stable")][
-            : max(TYPICAL, len(members) // 2)
-        ]
-        plain = calmest[~np.isin(calmest, self._finding_items)]
+        is_reference = self.items["reference"][members].to_numpy()
+        members = members[is_reference] if is_reference.any() else members
+        calmest = members[np.argsort(self.probability[members].to_numpy(), kind="stable")]
+        plain = calmest[~np.isin(calmest, self._finding_items)][: max(TYPICAL, len(members) // 2)]
         return plain[:: max(1, len(plain) // TYPICAL)][:TYPICAL].tolist()
 
-    def decision(self, item: int) -> Json | None:
-        made = self.decisions.get(item)
-        return {"choice": made.choice.value, "to": made.to} if made else None
+    def boxes_beside(self, item: int) -> list[int]:
+        """All that DATA gives its picture."""
+        path = self.items["path"].at[item]
+        return self.items.index[is_box(self.items) & (self.items["path"] == path)].tolist()
+
+    def subject(self, item: int, location: str, *, whole: bool = False) -> Subject:
+        """What its thumbnail shows."""
+        if "box" not in self.items:
+            return Subject(location)
+        row = self.items.loc[item]
+        size = int(row["width"]), int(row["height"])
+        return Subject(
+            location, size, None if whole or np.isnan(row["left"]) else surroundings(tuple(row[CORNERS]), size)
+        )
+
+    def _one_of_each_group(self, ids: np.ndarray, kind: str) -> np.ndarray:
+        if not (groups := self._groups.get(kind)):
+            return ids
+        return ids[np.sort(np.unique([groups[item].members[0].id for item in ids.tolist()], return_index=True)[1])]
+
+    def _undecided(self, ids: np.ndarray, kind: str) -> np.ndarray:
+        if groups := self._groups.get(kind):
+            return ids[[not groups[item].is_settled(self.decisions) for item in ids.tolist()]]
+        return ids[~np.isin(ids, list(self.decisions))]
 
     def _card(self, row: Any) -> Json:
         item = int(row.Index)
@@ -125,20 +156,22 @@ class Catalogue:
             "split": row.split,
             "new": bool(row.new),
             "reference": bool(row.reference),
+            "pixels": int(row.pixels),
+            "bytes": int(row.size),
+            "boxes": int(row.boxes) if "box" in self.items else None,
+            "box": _box(row) if "box" in self.items and not np.isnan(row.left) else None,
             "probability": None if np.isnan(probability) else round(probability, 4),
             "unjudged": row.unjudged,
             "suggestion": self._suggestions.get(item, "") if probability >= 0.1 else "",
-            "findings": [self._described(item, *finding) for finding in findings],
-            "survivor": item in self._copies,
-            "decision": self.decision(item),
+            "findings": [self._described(*finding) for finding in findings],
         }
 
-    def _described(self, item: int, kind: str, other: int, related: str, detail: str) -> Json:
-        if other == NO_ITEM:
-            return {"kind": kind, "detail": sentence(self._kinds[kind], related, detail), "companions": []}
-        copies = self._copies[other][:MOST_COMPANIONS] if kind == COPY.name else []
-        return {
-            "kind": kind,
-            "detail": sentence(self._kinds[kind], without_place(related), detail),
-            "companions": [other, *(copy for copy in copies if copy != item)],
-        }
+    def _described(self, kind: str, other: int, related: str, detail: str) -> Json:
+        text = sentence(self._kinds[kind], related if other == NO_ITEM else without_place(related), detail)
+        return {"kind": kind, "detail": text}
+
+
+def _box(row: Any) -> Json:
+    corners, size = (row.left, row.top, row.right, row.bottom), (int(row.width), int(row.height))
+    number = None if row.box == NO_BOX else int(row.box)
+    return {"number": number, "corners": corners, "size": size, "window": surroundings(corners, size)}

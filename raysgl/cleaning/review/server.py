@@ -8,45 +8,60 @@ import sys
 import threading
 import webbrowser
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 import uvicorn
-from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from raysgl.cleaning.cleaned import Choices
 from raysgl.cleaning.export import export
 from raysgl.cleaning.quarantine import quarantine, restore
-from raysgl.cleaning.review.catalogue import Json, View
+from raysgl.cleaning.review.catalogue import View
 from raysgl.cleaning.review.guard import guard
 from raysgl.cleaning.review.page import review_page
+from raysgl.cleaning.review.plan import describe_plan
+from raysgl.cleaning.review.standing import Json
 from raysgl.cleaning.review.state import Change, Review
 from raysgl.data.backbone import decoding_of
-from raysgl.data.pixels.thumbnails import thumbnail
 from raysgl.data.sources import Source
 from raysgl.errors import RaysglError
 
-PAGE = 48
+BATCH = 24  # cards that a queue sends at a time
 IDLE_SECONDS = 2.0  # after the last decision, the run's tables are written
 MOST_TO_REWRITE = 20_000  # images; a larger run's tables are written when the server stops
 
 
 @dataclass
-class Changes:
-    version: str  # of the run that the page's ids belong to
-    changes: list[Change]
+class Asked:
+    """Every request has the plan's rules, and the ids of the cards whose standing the page wants."""
 
-
-@dataclass
-class PlanRequest:
     refile: bool = False
     kinds: list[str] = field(default_factory=list)
-    to: str = ""
+    ids: list[int] = field(default_factory=list)
 
     @property
     def choices(self) -> Choices:
         return Choices(refile=self.refile, kinds=self.kinds)
+
+
+@dataclass
+class QueueRequest(Asked):
+    view: View = field(default_factory=View)
+    like: int | None = None
+    seen: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Changes(Asked):
+    changes: list[Change] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class ActionRequest(Asked):
+    plan: str
+    to: str = ""
 
 
 class SharedReview:
@@ -103,20 +118,26 @@ def _add_looking(app: FastAPI, shared: SharedReview) -> None:
     @app.get("/api/overview")
     def overview() -> Json:
         with shared.opened() as review:
-            return review.catalogue.overview(review.cleaned.summary) | {"version": review.version}
+            return review.overview()
 
-    @app.get("/api/state")
-    def state(ids: Annotated[list[int], Query()] = []) -> Json:  # noqa: B006
+    @app.post("/api/state")
+    def state(request: Asked) -> Json:
         with shared.opened() as review:
-            return _state(review, ids)
+            return _state(review, request)
 
-    @app.get("/api/queue")
-    def queue(view: Annotated[View, Depends()], page: Annotated[int, Query(ge=0)] = 0, like: int | None = None) -> Json:
+    @app.post("/api/queue")
+    def queue(request: QueueRequest) -> Json:
         with shared.opened() as review:
-            ids = review.queue(view) if like is None else review.similar(_checked(review, like))
-            cards = review.catalogue.cards(ids[page * PAGE : (page + 1) * PAGE])
-            beside = {item for card in cards for finding in card["findings"] for item in finding["companions"]}
-            return {"total": len(ids), "cards": cards, "companions": review.catalogue.cards(sorted(beside))}
+            kind, like, seen = request.view.kind, request.like, request.seen
+            ids = review.queue(request.view, seen) if like is None else review.similar(_checked(review, like), seen)
+            entries = [{"id": item, "members": review.catalogue.members(item, kind)} for item in ids[:BATCH].tolist()]
+            shown = [*request.ids, *(member for entry in entries for member in entry["members"])]
+            return {"entries": entries, "later": len(ids[BATCH:]), "cards": review.cards(shown, request.choices)}
+
+    @app.post("/api/boxes/{item}")
+    def boxes(item: int, request: Asked) -> list[Json]:
+        with shared.opened() as review:
+            return review.cards(review.catalogue.boxes_beside(_checked(review, item)), request.choices)
 
     @app.get("/api/typical")
     def typical(category: str) -> list[Json]:
@@ -124,11 +145,13 @@ def _add_looking(app: FastAPI, shared: SharedReview) -> None:
             return review.catalogue.cards(review.catalogue.typical(category))
 
     @app.get("/image/{item}")
-    def picture(item: int, side: Annotated[int, Query(ge=16, le=4096)] = 2048) -> Response:
+    def picture(item: int, side: Annotated[int, Query(ge=16, le=4096)] = 2048, whole: bool = False) -> Response:
         with shared.opened() as review:
             location = review.location_of(_checked(review, item))
             decoding = decoding_of(review.cleaned.summary["backbone"])
-        if not (data := (location and thumbnail(location, side, decoding)) or review.stored_thumbnail(item)):
+            subject = review.catalogue.subject(item, location, whole=whole) if location else None
+        data = subject.thumbnail(side, decoding) if subject else b""
+        if not (data := data or (b"" if whole else review.stored_thumbnail(item))):
             raise HTTPException(404, "It has no picture.")
         return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
 
@@ -137,29 +160,23 @@ def _add_changing(app: FastAPI, shared: SharedReview) -> None:
     @app.post("/api/decisions")
     def decide(body: Changes) -> Json:
         with shared.opened() as review:
-            if body.version != review.version:
-                raise HTTPException(409, "The run has changed since this page was opened. Reload it.")
-            review.change(body.changes)
+            earlier = review.change(body.changes)
             shared.write_tables_soon()
-            return _state(review, [change.id for change in body.changes])
+            return _state(review, body) | {"earlier": earlier}
 
     @app.post("/api/plan")
-    def plan(request: PlanRequest) -> Json:
+    def plan(request: Asked) -> Json:
         with shared.opened() as review:
-            return review.plan(request.choices)
+            return describe_plan(review.cleaned, review.decided, request.choices)
 
     @app.post("/api/actions/{action}")
-    def act(action: Literal["apply", "export", "restore"], request: PlanRequest) -> Json:
+    def act(action: Literal["apply", "export", "restore"], request: ActionRequest) -> Json:
+        choices = replace(request.choices, plan=request.plan)
         with shared.opened() as review:
-            run = review.location
             if action == "export":
-                result = export(
-                    run, os.path.expanduser(request.to), request.choices, review.data, copy=True, quiet=True
-                )
-                left_out = [*result.skipped.to_numpy()[:50], *result.unused.to_numpy()[:10]]
-                problems = [*result.summary["remarks"], *(": ".join(row) for row in left_out)]
-                return {"message": repr(result), "problems": problems}
-            moves = restore(run) if action == "restore" else quarantine(run, request.choices, apply=True, to=None)
+                return _export(review, request.to, choices)
+            run = review.location
+            moves = restore(run) if action == "restore" else quarantine(run, choices, apply=True, to=None)
         counts = ", ".join(f"{count} {status}" for status, count in moves["status"].value_counts().items())
         left = moves[moves["status"].str.startswith(("left", "gone"))][:50]
         return {
@@ -168,9 +185,18 @@ def _add_changing(app: FastAPI, shared: SharedReview) -> None:
         }
 
 
-def _state(review: Review, ids: list[int]) -> Json:
-    decisions = {item: review.catalogue.decision(item) for item in ids}
-    return review.catalogue.progress() | {"decisions": decisions, "version": review.version}
+def _export(review: Review, to: str, choices: Choices) -> Json:
+    folder = os.path.expanduser(to.strip())
+    if not folder or (os.path.isdir(folder) and os.listdir(folder)):
+        raise RaysglError(f"An export never overwrites. Name a new or empty folder in place of {folder!r}.")
+    result = export(review.location, folder, choices, review.data, copy=True, quiet=True)
+    left_out = [*result.skipped.to_numpy()[:50], *result.unused.to_numpy()[:10]]
+    return {"message": repr(result), "problems": [*result.summary["remarks"], *(": ".join(row) for row in left_out)]}
+
+
+def _state(review: Review, request: Asked) -> Json:
+    standings = review.standings(request.ids, request.choices)
+    return review.catalogue.progress() | {"standings": standings, "version": review.version}
 
 
 def _checked(review: Review, item: int) -> int:

@@ -2,22 +2,25 @@
 
 import dataclasses
 import os
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from raysgl.cleaning.cleaned import Choices, open_cleaned
+from raysgl.cleaning.checks.evidence import Evidence
+from raysgl.cleaning.cleaned import Choices, disk_of, open_cleaned
 from raysgl.cleaning.current import list_again
-from raysgl.cleaning.decisions.decide import Action, decide
+from raysgl.cleaning.decisions.decide import decide
 from raysgl.cleaning.decisions.learning import probabilities_after
 from raysgl.cleaning.decisions.log import Choice, Decision, write_log
-from raysgl.cleaning.outputs import emptied_categories
-from raysgl.cleaning.review.catalogue import Catalogue, Json, View
+from raysgl.cleaning.decisions.survivors import Disk
+from raysgl.cleaning.review.catalogue import Catalogue, View
+from raysgl.cleaning.review.standing import Foresight, Json, described, standings
 from raysgl.cleaning.review.thumbnails import stored_thumbnails
 from raysgl.compute.progress import Progress
+from raysgl.data.annotations import CORNERS, NO_BOX, Corners
+from raysgl.data.items import box_vectors, is_box, is_proposal
 from raysgl.data.sources import Source
 from raysgl.errors import RaysglError, unknown
 from raysgl.numerics import blocks, unit_rows
@@ -34,6 +37,8 @@ class Change:
     id: int
     choice: Choice  # NONE takes a decision back
     to: str = ""
+    corners: Corners | None = None  # of a proposed box, if they were dragged
+    expected: tuple[Choice, str] | None = None  # it is made only if this is still the choice, and where to
 
 
 class Review:
@@ -45,7 +50,7 @@ class Review:
             self.decided = cleaned.decided()
             outcome = decide(cleaned.evidence, self.decided.by_item, cleaned.policy())
         self.catalogue = Catalogue(cleaned.evidence, outcome, self.decided.by_item)
-        self.version = digest(cleaned.summary["id"], cleaned.summary["data"]["fingerprint"], len(outcome.items))
+        self.version = digest(cleaned.summary["id"], cleaned.summary.get("basis"), outcome.threshold)
         self._log = {decision.subject: decision for decision in self.decided.as_log(outcome.items)}
         twins = outcome.items[outcome.items.duplicated("content", keep=False)]
         self._twins = twins.groupby("content").groups  # the ids of files with the same bytes
@@ -56,25 +61,57 @@ class Review:
         """Whether another command has changed the run."""
         return self._current_stamps() != self._stamps
 
-    def queue(self, view: View) -> np.ndarray:
+    def overview(self) -> Json:
+        overview, root = self.catalogue.overview(self.cleaned.summary), self.cleaned.root
+        if root and self.data is None and not is_url(root) and not os.path.exists(root):
+            overview["notes"].append(
+                f"DATA is no longer at {root}, so only stored thumbnails are shown, and nothing can be exported. "
+                "Put it back, or start raysgl review with --data."
+            )
+        return overview | {"version": self.version}
+
+    def standings(self, ids: Sequence[int], choices: Choices) -> dict[int, Json]:
+        """Of those that the run still has."""
+        known = [item for item in dict.fromkeys(ids) if item in self.catalogue.items.index]
+        if not known:
+            return {}
+        outcome = self._foresight.outcome(known, self.decided.by_item, self.cleaned.policy(choices))
+        return standings(outcome, known, self.decided.by_item)
+
+    def cards(self, ids: Sequence[int], choices: Choices) -> list[Json]:
+        found = self.standings(ids, choices)
+        return [card | found[card["id"]] for card in self.catalogue.cards(list(found))]
+
+    def queue(self, view: View, seen: Sequence[int] = ()) -> np.ndarray:
         if not self._is_ranked and self.decided.by_item and self._features is not None:
             learned = probabilities_after(self.cleaned.evidence, self._rows, self.decided.by_item)
             self.catalogue.probability = learned.reindex(self.catalogue.items.index).fillna(self.catalogue.probability)
         self._is_ranked = True
-        return self.catalogue.queue(view)
+        return self.catalogue.queue(view, seen)
 
-    def similar(self, item: int) -> np.ndarray:
-        """Undecided images, the most like this one first."""
-        ids = self.catalogue.items.index
-        if self._features is None or (row := ids.get_loc(item)) >= len(self._features):
+    def similar(self, item: int, seen: Sequence[int] = ()) -> np.ndarray:
+        """Undecided pictures, or boxes, the most like this one first."""
+        items = self.catalogue.items
+        features = self._features
+        if is_box(items)[row := items.index.get_loc(item)]:
+            items = items[(is_proposal(items) == is_proposal(items)[row]) & (items["vector"] != b"")]
+            features = box_vectors(items) if item in items.index else None
+        if features is None or (row := items.index.get_loc(item)) >= len(features):
             return np.empty(0, dtype=int)
-        wanted = unit_rows(self._rows(np.array([row])))[0]
-        parts = [unit_rows(part.astype(np.float32)) @ wanted for part in blocks(self._features, 8192)]
-        likeness = pd.Series(np.concatenate(parts), ids[: len(self._features)])
-        return likeness.drop([item, *self.decided.by_item], errors="ignore").nlargest(SIMILAR).index.to_numpy()
+        wanted = unit_rows(features[[row]].astype(np.float32))[0]
+        parts = [unit_rows(part.astype(np.float32)) @ wanted for part in blocks(features, 8192)]
+        likeness = pd.Series(np.concatenate(parts), items.index[: len(features)])
+        likeness = likeness.drop([item, *seen, *self.decided.by_item], errors="ignore")
+        return likeness.nlargest(max(SIMILAR - len(seen), 0)).index.to_numpy()
 
-    def change(self, changes: Sequence[Change]) -> None:
-        decisions = {change.id: self._decision(change) for change in changes}
+    def change(self, changes: Sequence[Change]) -> dict[int, Json]:
+        """Gives the earlier decision on each item that was changed."""
+        earlier_ones = {change.id: described(self.decided.by_item.get(change.id)) for change in changes}
+        decisions = {
+            change.id: self._decision(change)
+            for change in changes
+            if change.expected in (None, (earlier_ones[change.id]["choice"], earlier_ones[change.id]["to"]))
+        }
         log = dict(self._log)
         for decision in decisions.values():
             earlier = log.pop(decision.subject, decision)
@@ -92,6 +129,7 @@ class Review:
             if decision.choice:
                 self.decided.by_item[item] = decision
         self._is_ranked, self.has_unwritten_tables = False, True
+        return {item: earlier_ones[item] for item in decisions}
 
     def write_tables(self) -> None:
         with self.run.locked():
@@ -99,29 +137,21 @@ class Review:
                 self.cleaned.refresh(self.decided)
         self.has_unwritten_tables = False
 
-    def plan(self, choices: Choices) -> Json:
-        outcome = self.cleaned.outcome(self.decided, self.cleaned.policy(choices))
-        steps = defaultdict(list)
-        for action in (Action.REMOVE, Action.REFILE):
-            for why, rows in outcome.with_action(action).groupby("why"):
-                steps[action.value].append({"why": why, "count": len(rows), "examples": rows.index[:12].tolist()})
-        can_move = self.cleaned.can_move_files
-        return {
-            "remove": steps[Action.REMOVE.value],
-            "refile": steps[Action.REFILE.value],
-            "staying": len(outcome.staying),
-            "emptied": emptied_categories(outcome),
-            "canMove": can_move,
-            "moved": len(self.cleaned.record().moves) if can_move else 0,
-            "exportTo": os.path.abspath("cleaned"),
-        }
-
     def location_of(self, item: int) -> str | None:
         return self._locate(self.catalogue.items["path"].at[item]) if self._locate else None
 
     def stored_thumbnail(self, item: int) -> bytes:
         """For a picture whose file cannot be reached."""
         return self._thumbnails.get(self.catalogue.items["content"].at[item], b"")
+
+    @cached_property
+    def _foresight(self) -> Foresight:
+        locate, root = self.cleaned.locator(), self.cleaned.root
+
+        def look_at_disk(part: Evidence) -> Disk:
+            return disk_of(part, locate, root)
+
+        return Foresight(self.cleaned.evidence, self.cleaned.policy(), look_at_disk)
 
     @cached_property
     def _thumbnails(self) -> dict[str, bytes]:
@@ -150,8 +180,12 @@ class Review:
     def _decision(self, change: Change) -> Decision:
         items, categories = self.catalogue.items, self.cleaned.evidence.categories
         if change.id not in items.index or items["reference"].at[change.id]:
-            raise RaysglError("That image is not one of this run's.")
+            raise RaysglError("That picture is not in the run any more, so nothing was saved.")
         undecided = self._undecided(change.id)
+        if "box" in items and not np.isnan(items["left"].at[change.id]):
+            undecided = dataclasses.replace(undecided, place=_place(items.loc[change.id], change.corners))
+        elif "box" in items and change.choice is Choice.REFILE:
+            raise RaysglError("Here the classes belong to the boxes, so a picture cannot be refiled.")
         if change.choice is not Choice.REFILE:
             return dataclasses.replace(undecided, choice=change.choice)
         if change.to not in categories:
@@ -169,3 +203,13 @@ class Review:
             return [self.run.exists(DECISIONS) and self.run.read(DECISIONS)]
         paths = [self.run.path(name) for name in (DECISIONS, EVIDENCE, QUARANTINE)]
         return [os.path.exists(path) and (os.stat(path).st_mtime_ns, os.stat(path).st_ino) for path in paths]
+
+
+def _place(box: pd.Series, dragged: Corners | None) -> tuple[str, ...]:
+    """The cells that say where it is. Only a proposal can be moved."""
+    if box["box"] != NO_BOX:
+        return str(box["box"]), *(f"{corner:g}" for corner in box[CORNERS])
+    left, top, right, bottom = np.clip(dragged or tuple(box[CORNERS]), 0, [box["width"], box["height"]] * 2).round(1)
+    if not (right > left and bottom > top):
+        raise RaysglError("That box has no area, so it was not saved.")
+    return "", *(f"{corner:g}" for corner in (left, top, right, bottom))

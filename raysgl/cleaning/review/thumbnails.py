@@ -4,12 +4,14 @@ import contextlib
 import io
 import zipfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from raysgl.compute.work import Failure, Task, task_parts
+from raysgl.data.annotations import Corners, Size
 from raysgl.data.pixels.decoding import Decoding
-from raysgl.data.pixels.thumbnails import SIDE, thumbnail
+from raysgl.data.pixels.thumbnails import SIDE, annotated_thumbnail, thumbnail
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.session import Session
 
@@ -17,9 +19,23 @@ ARCHIVE = "thumbnails.zip"
 SECONDS = 0.01  # for a picture, on one core
 
 
-def make_thumbnails(locations: Sequence[str], decoding: Decoding) -> list[bytes]:
+@dataclass(frozen=True)
+class Subject:
+    """A picture. With boxes, it has the size that they take, and a box has a window in it."""
+
+    location: str
+    size: Size | None = None
+    window: Corners | None = None
+
+    def thumbnail(self, side: int, decoding: Decoding) -> bytes:
+        if self.size is None:
+            return thumbnail(self.location, side, decoding)
+        return annotated_thumbnail(self.location, side, decoding, self.size, self.window)
+
+
+def make_thumbnails(subjects: Sequence[Subject], decoding: Decoding) -> list[bytes]:
     """A worker's task."""
-    return [thumbnail(location, SIDE, decoding) for location in locations]
+    return [subject.thumbnail(SIDE, decoding) for subject in subjects]
 
 
 def stored_thumbnails(run: RunFolder) -> dict[str, bytes]:
@@ -29,13 +45,11 @@ def stored_thumbnails(run: RunFolder) -> dict[str, bytes]:
     return {}
 
 
-def gather_thumbnails(wanted: Mapping[str, str], decoding: Decoding, session: Session) -> dict[str, bytes]:
-    """`wanted` has each content's location."""
+def gather_thumbnails(wanted: Mapping[str, Subject], decoding: Decoding, session: Session) -> dict[str, bytes]:
+    """Both are by content."""
     stored = stored_thumbnails(session.run)
     with session.open_cache() as cache:
-        known = {
-            content: stored.get(content) or (cache and cache.thumbnail(content + decoding.key)) for content in wanted
-        }
+        known = {content: stored.get(content) or (cache and cache.blob(content + decoding.key)) for content in wanted}
         missing = [content for content in wanted if not known[content]]
         tasks = [
             Task(
@@ -52,7 +66,7 @@ def gather_thumbnails(wanted: Mapping[str, str], decoding: Decoding, session: Se
                 made |= {} if isinstance(outcome, Failure) else dict(zip(part, outcome, strict=True))
                 advance(len(part))
         if cache:
-            cache.put_thumbnails({content + decoding.key: jpeg for content, jpeg in made.items()})
+            cache.put_blobs({content + decoding.key: jpeg for content, jpeg in made.items()})
     jpegs = {content: jpeg for content, jpeg in sorted((known | made).items()) if jpeg}
     if jpegs:
         with session.run.writing(ARCHIVE) as file, zipfile.ZipFile(file, "w") as archive:

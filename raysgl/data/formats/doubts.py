@@ -10,13 +10,6 @@ _TABLES = (".json", ".jsonl", ".csv", ".tsv", ".parquet", ".xlsx", ".mat", ".txt
 _LABEL_SIDECARS = (".cls", ".json")
 
 
-def about_boxes(form: str) -> str:
-    return (
-        f"This is a {form} dataset. raysgl does not read boxes yet, so it judges only the whole pictures, "
-        "and `export` and `quarantine` refuse it."
-    )
-
-
 def about_companions(paths: Sequence[str]) -> list[str]:
     """As in 1.jpg and 1.edges.png, throughout."""
     suffixes = defaultdict(list)

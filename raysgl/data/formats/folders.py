@@ -6,9 +6,11 @@ from collections import Counter
 import pandas as pd
 
 from raysgl.data import containers
+from raysgl.data.annotations import Annotations
 from raysgl.data.dataset import COLUMNS, Account, Dataset, Filing, category_name, hide_secrets
 from raysgl.data.formats import doubts, products
-from raysgl.data.formats.boxes import box_form
+from raysgl.data.formats.boxes import forms
+from raysgl.data.formats.boxes.tree import Tree, split_of_path
 from raysgl.data.formats.contents import Contents, contents_of_archive
 from raysgl.data.formats.label_files import Labels, label_files, read_labels
 from raysgl.data.formats.layout import OUTSIDE, Layout, Place
@@ -16,7 +18,7 @@ from raysgl.data.formats.listing import describe_file, list_files
 from raysgl.data.formats.manifest import IN_SEVERAL
 from raysgl.data.formats.tables import SEVERAL
 from raysgl.data.reading import Reading
-from raysgl.data.sidecars import Folder, FolderOf, paths_of
+from raysgl.data.sidecars import Folder, FolderOf
 from raysgl.errors import RaysglError
 from raysgl.options import TaskName
 from raysgl.urls import shown_url
@@ -55,6 +57,13 @@ def _dataset(contents: Contents, name: str) -> Dataset:
     if _holds_products(contents):
         return _products(contents, name)
     contents.find_sidecars()
+    pictures, others = ([entry.path for entry in entries] for entries in (contents.images, contents.others))
+    tree = Tree(pictures, others, contents.sidecars, contents.locate)
+    annotations = None if contents.reading.boxes is False else forms.load(tree)
+    if annotations:
+        return _with_boxes(contents, annotations, name)
+    if contents.reading.boxes:
+        raise RaysglError(f"{name} has no boxes as YOLO, COCO, Pascal VOC or a table. Leave out --boxes.")
     layout, places = _places(contents)
     labels = _labels(contents, places)
     table, unplaced = _table(contents, places, labels)
@@ -65,15 +74,12 @@ def _dataset(contents: Contents, name: str) -> Dataset:
     account.label_files += labels.tables
     account.listed_by = labels.listed_by
     account.columns += labels.columns
-    account.boxes = box_form(contents.others, paths_of(contents.sidecars), contents.locate)
     account.form = _form(layout, labels)
     account.doubts = [*labels.doubts, *doubts.about_companions(table["path"].tolist())]
     is_by_table = bool(labels.categories) and not labels.only_adds
     if not is_by_table:
         account.doubts += layout.doubts
-    if account.boxes:
-        account.doubts = [doubts.about_boxes(account.boxes)]
-    elif table["category"].nunique() <= 1 and contents.reading.category_depth is None and not labels.doubts:
+    if table["category"].nunique() <= 1 and contents.reading.category_depth is None and not labels.doubts:
         account.doubts += doubts.about_one_category(contents, unused)
 
     if unfiled := bool((table["category"] == "").all()):
@@ -90,6 +96,32 @@ def _dataset(contents: Contents, name: str) -> Dataset:
         broken=contents.broken,
         locations=hide_secrets(table) if contents.is_packed else {},
     ).without_lone_sidecars()
+
+
+def _with_boxes(contents: Contents, annotations: Annotations, name: str) -> Dataset:
+    """The classes are the boxes', so all pictures are in one category."""
+    rows = [
+        (path, name, annotations.splits.get(path) or split_of_path(posixpath.dirname(path)), size, stamp)
+        for path, size, stamp, _ in contents.images
+    ]
+    account = contents.account
+    account.form, account.doubts = annotations.form, annotations.doubts
+    account.label_files += annotations.used
+    unused = [entry.path for entry in contents.loose_files() if entry.path not in annotations.used]
+    skipped = [*contents.skipped, *((path, NOT_AN_IMAGE) for path in unused)]
+    skipped += [(path, "annotated, but no such file") for path in annotations.missing]
+    return Dataset(
+        pd.DataFrame(rows, columns=COLUMNS),
+        name,
+        root=contents.root,
+        unfiled=True,
+        filing=Filing.PACKED if contents.is_packed else Filing.TABLE,
+        account=account,
+        sidecars=contents.sidecars,
+        skipped=[(shown_url(path), problem) for path, problem in skipped],
+        broken=contents.broken,
+        annotations=annotations,
+    )
 
 
 def _holds_products(contents: Contents) -> bool:

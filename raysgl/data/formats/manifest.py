@@ -9,11 +9,10 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from raysgl.data.containers import name_of
 from raysgl.data.dataset import COLUMNS, Account, BrokenImage, Dataset, category_name, hide_secrets, join, shown_paths
 from raysgl.data.formats.listing import IMAGE_SUFFIXES, Entry, describe_file, describe_files, is_litter, list_files
 from raysgl.data.formats.lookup import ImageIndex
-from raysgl.data.formats.tables import SEVERAL, Table, find_meaning, list_columns, open_table
+from raysgl.data.formats.tables import SEVERAL, Table, find_meaning, list_columns
 from raysgl.data.reading import Reading
 from raysgl.data.sidecars import Sidecars, attach
 from raysgl.data.splits import plain_split, split_in
@@ -21,14 +20,9 @@ from raysgl.data.storage import web
 from raysgl.data.storage.files import absolute, filesystem
 from raysgl.data.storage.user_csv import UserRow
 from raysgl.errors import RaysglError
-from raysgl.urls import is_url, without_query
+from raysgl.urls import is_url
 
 IN_SEVERAL = "in several categories"
-
-
-def read_manifest(location: str, reading: Reading) -> Dataset:
-    root = posixpath.dirname(without_query(location))
-    return read_table(open_table(location, reading.columns), root, name_of(location), reading)
 
 
 def read_table(table: Table, root: str, name: str, reading: Reading) -> Dataset:
@@ -39,10 +33,10 @@ def read_table(table: Table, root: str, name: str, reading: Reading) -> Dataset:
             f"Cannot tell which column of {table.name} holds the categories. {list_columns(table)} "
             "Give --category-column, or --category-depth 0 if all are of one."
         )
-    root = _images_folder(reading.images) if reading.images else root
+    root = images_folder(reading.images) if reading.images else root
     is_labelled = meaning.has_labels and reading.category_depth != 0
     lone_category = category_name(posixpath.splitext(name)[0]) if reading.need_categories else ""
-    found = list(_found(list(meaning.rows(table)), table.name, root))
+    found = list(files_of(list(meaning.rows(table)), table.name, root))
     shown = shown_paths(entry.path for _, entry in found)  # dead links too, so that none shifts another's number
     rows, cells, skipped, broken, seen = [], [], [], [], set()
     account = Account(f"a table with {meaning}", columns=meaning.further(table))
@@ -107,7 +101,7 @@ def split_of(row: UserRow, table: str) -> str:
     return plain_split(written)
 
 
-def _images_folder(given: str) -> str:
+def images_folder(given: str) -> str:
     fs, path = filesystem(folder := absolute(given))
     if not web.is_web(folder) and not fs.isdir(path):
         raise RaysglError(f"--images {given} is not a folder.")
@@ -121,7 +115,7 @@ def _category(row: UserRow, path: str) -> str:
     return category_name(verbatim if is_folder_name else row.cells.get("category", ""))
 
 
-def _found(rows: list[UserRow], table: str, root: str) -> Iterator[tuple[UserRow, Entry]]:
+def files_of(rows: list[UserRow], table: str, root: str) -> Iterator[tuple[UserRow, Entry]]:
     """If no path leads to a file, they are ids, and are looked for in every folder below `root`."""
     as_written = describe_files([join(root, row.cells["path"]) for row in rows])
     entries = [_entry(row, root, entry) for row, entry in zip(rows, as_written, strict=True)]

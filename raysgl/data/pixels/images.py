@@ -136,7 +136,7 @@ def _decoded(data: bytes, side: int | None, decoding: Decoding) -> Decoded:
     is_deep_colour = (is_deep_tiff and image.mode != "CMYK") or deep.is_deep_colour_png(data)
     # Pillow keeps the upper 8 bits, which is right only for values that fill all 16.
     if is_deep_colour and decoding.version > 1 and decoding.levels.get(INTEGER) != [0, 65535]:
-        bands = deep.tiff_bands(data, MAX_PIXELS) if is_deep_tiff else deep.png_bands(data, _orientation(image))
+        bands = deep.tiff_bands(data, MAX_PIXELS) if is_deep_tiff else deep.png_bands(data, orientation_of(image))
         return _from_bands(bands, decoding)._replace(frames=frames)
     has_more_bands = image.format == "TIFF" and _tiff_samples(image) > len(image.getbands())
     if side:
@@ -233,11 +233,11 @@ def _is_white_on_nothing(image: Image.Image) -> bool:
 def upright(image: Image.Image) -> Image.Image:
     """`ImageOps.exif_transpose` also writes the EXIF block again, and fails on a mistyped tag in a good picture."""
     image.load()
-    orientation = _orientation(image)
+    orientation = orientation_of(image)
     return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation_of(image: Image.Image) -> int:
     try:
         return image.getexif().get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, ValueError, struct.error):  # a damaged EXIF block

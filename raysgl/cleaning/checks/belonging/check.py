@@ -44,6 +44,9 @@ class BelongingCheck(Check):
     kinds = (MISFILED, OFF_TOPIC)
 
     def run(self, inspection: Inspection) -> Report:
+        if inspection.dataset.annotations:  # the labels are the boxes'
+            count = len(inspection.readable)
+            return Report(judgement=Judgement(np.full(count, np.nan), np.full(count, "", object)))
         return _by_learning(inspection) if inspection.models is None else _by_saved_models(inspection)
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from raysgl.cleaning.checks.belonging.confusion import Confusion, blend, likeliest_weights
 from raysgl.cleaning.checks.belonging.discriminant import Discriminant
-from raysgl.cleaning.checks.belonging.kernel_ridge import KernelRidge
 from raysgl.cleaning.checks.belonging.rows import Rows
 
 CANDIDATES = 16
@@ -16,6 +16,10 @@ PASSES = 2
 SHRINKAGE = 0.1
 
 Scores = Iterable[tuple[np.ndarray, np.ndarray]]
+
+
+class Classifier(Protocol):
+    def scores(self, memberships: csr_array) -> Scores: ...
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Misfiling:
         return np.take_along_axis(self.candidates[:, 1:], self.posterior[:, 1:].argmax(axis=1)[:, None], axis=1)[:, 0]
 
 
-def find_misfiling(rows: Rows, discriminant: Discriminant, kernel: KernelRidge | None) -> Misfiling:
+def find_misfiling(rows: Rows, discriminant: Discriminant, kernel: Classifier | None) -> Misfiling:
     """The data chooses the blend of the classifiers. Each pass learns from the last one's posterior."""
     memberships = as_memberships(rows.labels[:, None], np.ones((len(rows), 1)), rows.category_count)
     candidates, linear = _shortlist(discriminant.scores(memberships, SHRINKAGE), rows)

@@ -9,6 +9,7 @@ from raysgl.cleaning.checks.base import Check, Inspection
 from raysgl.cleaning.checks.copies.comparison import SAME, Relation
 from raysgl.cleaning.checks.copies.groups import components
 from raysgl.cleaning.checks.copies.relations import Related, find_related
+from raysgl.cleaning.checks.copies.siblings import sibling_pairs
 from raysgl.cleaning.checks.findings import Findings, Kind, Note, Report
 from raysgl.data.splits import TEST, TRAIN, VAL
 from raysgl.errors import some_of
@@ -47,8 +48,11 @@ class CopyCheck(Check):
         related = find_related(inspection)
         images = inspection.readable.assign(group=related.representative, position=inspection.readable.index)
         links, scenes = _look_alike_links(related, images)
+        look_alikes = _look_alikes(images, links)
+        siblings = related.representative[sibling_pairs(inspection, images["split"].map(SPLIT_ORDER))]
+        links = pd.concat([links, pd.DataFrame(siblings, columns=links.columns)])  # they are there on purpose
         leaks = _leaks(images, links)
-        findings = [_copies(related), _look_alikes(images, links), leaks, _conflicts(images)]
+        findings = [_copies(related), look_alikes, leaks, _conflicts(images)]
         notes = [*_leak_notes(images, leaks), *_scene_notes(scenes), *_limit_notes(inspection)]
         alike_sets = components(links.itertuples(index=False, name=None), len(images))[related.representative]
         return CopyReport(findings, notes, copies=related.representative, alike_sets=alike_sets)

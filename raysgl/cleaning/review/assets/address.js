@@ -9,7 +9,6 @@ const DEFAULTS = {
   undecided: false,
   new: false,
   like: "",
-  page: 0,
   open: "",
 };
 
@@ -20,12 +19,13 @@ addEventListener("popstate", () => {
   dispatchEvent(new Event("view"));
 });
 
+export const viewOf = (changes) => ({ ...DEFAULTS, ...changes });
+
 export function currentView() {
   const view = { ...DEFAULTS };
   for (const [key, value] of new URLSearchParams(held.slice(1))) {
     if (!(key in DEFAULTS)) continue;
-    const usual = DEFAULTS[key];
-    view[key] = typeof usual === "boolean" ? value === "true" : typeof usual === "number" ? Number(value) || 0 : value;
+    view[key] = typeof DEFAULTS[key] === "boolean" ? value === "true" : value;
   }
   return view;
 }

@@ -1,83 +1,122 @@
-// One image: its picture, why it is here, and what was decided.
+// One picture, box or group: what it shows, why it is here, and what will become of it.
 
+import { isProposal, overlay } from "boxes";
 import { button, h } from "dom";
-import { decide, inTurn, store } from "store";
+import { bestOf, isGroup, membersOf } from "groups";
+import { store } from "store";
 
-export function picture(card, side) {
-  const address = store.source.picture(card, side);
+/** For a box, its surroundings, or with `whole` all of its picture. */
+export function picture(card, side, { whole = false, lazy = false } = {}) {
+  const src = store.source.picture(card, side, whole);
   const missing = () => h("span.muted", {}, "No picture");
   const onerror = (event) => event.target.replaceWith(missing());
-  return h("div.picture", {}, address ? h("img", { src: address, alt: card.path ?? "", onerror }) : missing());
+  const image = src ? h("img", { loading: lazy && "lazy", src, alt: card.path ?? "", onerror }) : missing();
+  return h("div.picture", {}, image, card.box && overlay(card, whole ? [0, 0, ...card.box.size] : card.box.window));
 }
 
-export function companionsOf(card, kind) {
-  const finding = card.findings.find((one) => one.kind === kind);
-  return (finding?.companions ?? []).map((id) => store.cards.get(id)).filter(Boolean);
-}
-
-export function verdict({ decision }) {
-  if (!decision) return null;
-  const words = { keep: "Kept", reject: "Removed", refile: `Refiled to ${decision.to}` };
-  return h(`span.verdict.${decision.choice}`, {}, words[decision.choice]);
+/** The action is the plan's own. Without a decision, it is shown only if it changes something, or in a group. */
+export function verdict(card, { always = false } = {}) {
+  const { action, destination, decision, why } = card;
+  if (card.gone) return h("span.verdict", {}, "No longer in the run");
+  const to = `${card.box ? "elabelled" : "efiled"} to ${destination}`;
+  if (decision.choice) {
+    const kept = isProposal(card) ? "Not added" : "Kept";
+    const words = { keep: kept, remove: "Removed", refile: `R${to}`, add: `Added as ${destination}` };
+    return h("span.verdict", { "data-action": action }, words[action]);
+  }
+  const words = {
+    keep: always && "Stays",
+    remove: `Will be removed: ${why}`,
+    refile: `Will be r${to}`,
+    add: "Will be added",
+  };
+  return words[action] && h("span.foreseen", { "data-action": action }, words[action]);
 }
 
 export function reasons(card) {
-  if (card.findings.length) {
-    return card.findings.map(({ kind, detail }) => h("p.reason", {}, h("span.tag", {}, kind), " ", detail));
-  }
-  if (card.probability === null) return h("p.reason.muted", {}, card.unjudged);
+  const warning = card.alone && (card.action === "remove" ? "No copy of it stays." : "It is the last of its copies.");
   const hint = card.suggestion ? ` It is somewhat like ${card.suggestion}.` : "";
-  return h("p.reason.muted", {}, `No finding.${hint}`);
+  const none = h("p.reason.muted", {}, card.probability === null ? card.unjudged : `No finding.${hint}`);
+  const found = card.findings.map(({ kind, detail }) => h("p.reason", {}, h("span.tag", {}, kind), " ", detail));
+  return [...(found.length ? found : [none]), warning && h("p.notice", {}, warning)];
 }
+
+const placeOf = (card) =>
+  [card.split, card.boxes === null || card.box ? card.category : ""].filter(Boolean).join(" / ");
 
 export function heading(card) {
-  const chance = card.probability >= 0.01 && `${Math.round(100 * card.probability)}% likely wrong`;
-  const place = [card.split, card.category].filter(Boolean).join(" / ");
-  return h("p.heading", {}, h("b", {}, place), card.new && h("span.tag.new", {}, "new"), h("span.muted", {}, chance));
+  const doubt = isProposal(card) ? "missing" : "wrong";
+  const chance = card.probability >= 0.01 && `${Math.round(100 * card.probability)}% likely ${doubt}`;
+  const isNew = card.new && h("span.tag.new", {}, "new");
+  return h("p.heading", {}, h("b", {}, placeOf(card)), isNew, h("span.muted", {}, chance));
 }
 
-/** An image beside its copies, or beside what it leaks or conflicts with. */
-export function sideBySide(card, kind, side) {
-  const group = [card, ...companionsOf(card, kind)];
-  const keepOnly = (chosen) => (event) => {
+function sizes({ pixels, bytes, boxes }) {
+  const large = pixels >= 1e5 ? `${(pixels / 1e6).toFixed(2)} MP` : `${pixels.toLocaleString("en")} px`;
+  const parts = [pixels && large, bytes && `${Math.ceil(bytes / 1000)} kB`, boxes !== null && `${boxes} boxes`];
+  return parts.filter(Boolean).join(" · ");
+}
+
+export function sideBySide(entry, side, actions) {
+  const members = membersOf(entry);
+  const keepOnly = (card) => (event) => {
     event.stopPropagation();
-    const own = group.filter((one) => !one.reference);
-    inTurn(() => decide(own.map(({ id }) => ({ id, choice: id === chosen.id ? "keep" : "reject" }))));
+    actions.keepOnly(entry, card);
   };
-  const stays = (one) =>
-    one.decision
-      ? one.decision.choice !== "reject"
-      : kind === "copy"
-        ? one.survivor
-        : one !== card && kind !== "conflict";
-  const figures = group.map((one) =>
+  const figures = members.map((card) =>
     h(
       "figure",
-      { "data-stays": String(stays(one)) },
-      picture(one, side),
-      stays(one) ? h("span.verdict.keep", {}, "Stays") : verdict(one),
-      h("figcaption", { title: one.path }, one.reference ? `In the dataset: ${one.path}` : one.path),
-      button("Keep only this", keepOnly(one)),
+      { "data-path": card.path, "data-stays": String(card.action !== "remove") },
+      picture(card, side, { lazy: members.length > 6 }),
+      verdict(card, { always: true }),
+      h("p.heading", {}, h("b", {}, placeOf(card)), h("span.muted", {}, sizes(card))),
+      h("figcaption", {}, card.reference ? `In the dataset: ${card.path}` : card.path),
+      button(entry.kind === "leak" ? "Keep this split's" : "Keep only this", keepOnly(card), {
+        key: card === bestOf(members) && "X",
+      }),
     ),
   );
-  return h("div.pair", {}, figures);
+  return h("div.pair", { "data-many": members.length > 4 }, figures);
 }
 
-export function cardContent(card, kind, actions) {
-  const isPair = companionsOf(card, kind).length > 0;
-  const act = (action) => (event) => {
-    event.stopPropagation();
-    action(card);
-  };
+export function groupWords(entry) {
+  const members = membersOf(entry);
+  const { description } = store.overview.kinds.find((kind) => kind.name === entry.kind);
+  const isLost = members.every((card) => card.action === "remove");
   return [
-    isPair ? sideBySide(card, kind, 384) : [picture(card, 384), verdict(card)],
-    h("div.words", {}, heading(card), reasons(card), !isPair && h("p.path", { title: card.path }, card.path)),
-    h(
-      "div.choices",
-      {},
-      button("Keep", act(actions.keep), { kind: "keep" }),
-      button("Remove", act(actions.reject), { kind: "reject" }),
-      button("Refile…", act(actions.refile)),
-    ),
+    h("p.reason", {}, h("span.tag", {}, entry.kind), ` ${members.length} files. ${description}.`),
+    isLost && h("p.notice", {}, "None of them stays."),
   ];
+}
+
+/** Each has its label, action and key. */
+export function choicesFor(entry) {
+  const card = store.cards.get(entry.id);
+  const [keep, reject] = isGroup(entry)
+    ? ["Keep all", "Remove the others"]
+    : isProposal(card)
+      ? ["Add", "Dismiss"]
+      : ["Keep", "Remove"];
+  const canRefile = !isGroup(entry) && (card.box || card.boxes === null);
+  const isDecided = membersOf(entry).some((member) => member.decision.choice);
+  return [
+    { label: keep, action: "keep", key: "K" },
+    { label: reject, action: "reject", key: "X" },
+    canRefile && { label: card.box ? "Class…" : "Refile…", action: "refile", key: "R" },
+    isDecided && { label: "Clear", action: "clear", key: "C" },
+  ].filter(Boolean);
+}
+
+export function cardContent(entry, actions) {
+  const card = store.cards.get(entry.id);
+  const choice = ({ label, action }) => {
+    const onclick = (event) => {
+      event.stopPropagation();
+      actions[action](entry);
+    };
+    return button(label, onclick, { kind: action });
+  };
+  const shown = isGroup(entry) ? [sideBySide(entry, 384, actions)] : [picture(card, 384), verdict(card)];
+  const words = isGroup(entry) ? groupWords(entry) : [heading(card), reasons(card), h("p.path", {}, card.path)];
+  return [...shown, h("div.words", {}, ...words), h("div.choices", {}, choicesFor(entry).map(choice))];
 }

@@ -1,11 +1,14 @@
 // Building elements. Names only ever reach the page as text nodes and attributes.
 
+const SVG = "http://www.w3.org/2000/svg";
+
 export const byId = (id) => document.getElementById(id);
 
 /** `tag` may carry classes, as in "p.muted". Properties that start with "on" are listeners. */
 export function h(tag, properties = {}, ...children) {
   const [name, ...classes] = tag.split(".");
-  const element = document.createElement(name);
+  const isDrawn = ["svg", "rect", "circle", "text"].includes(name);
+  const element = isDrawn ? document.createElementNS(SVG, name) : document.createElement(name);
   element.classList.add(...classes);
   for (const [key, value] of Object.entries(properties)) {
     if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
@@ -23,26 +26,35 @@ export function button(label, onclick, { key, kind = "plain", ...properties } = 
   return h(`button.${kind}`, { type: "button", onclick, ...properties }, label, key && h("kbd", {}, key));
 }
 
-export function checkbox(label, checked, onchange) {
-  const input = h("input", { type: "checkbox", checked, onchange: (event) => onchange(event.target.checked) });
+export function checkbox(label, checked, onchange, properties = {}) {
+  const changed = (event) => onchange(event.target.checked);
+  const input = h("input", { type: "checkbox", checked, onchange: changed, ...properties });
   return h("label.check", {}, input, label);
 }
 
 export const count = (number) => number.toLocaleString("en");
 
-export function toast(...children) {
-  const element = byId("toast");
+/** Both messages are popovers, which are put above whatever dialog is open. */
+function announce(element, children) {
+  if (element.matches(":popover-open")) element.hidePopover();
   fill(element, ...children);
-  element.hidden = false;
+  if (children.length) element.showPopover();
+}
+
+export function toast(...children) {
+  announce(byId("toast"), children);
   clearTimeout(toast.timer);
-  toast.timer = setTimeout(() => {
-    element.hidden = true;
-  }, 6000);
+  toast.timer = setTimeout(() => announce(byId("toast"), []), 8000);
 }
 
 export function warn(message) {
-  fill(byId("notice"), message);
-  byId("notice").hidden = !message;
+  announce(byId("notice"), message ? [message] : []);
+}
+
+export function isOnScreen(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  const margin = 80; // the bars above and below
+  return bottom > margin && top < innerHeight - margin;
 }
 
 /** A modal that is removed when it closes. */
@@ -51,5 +63,6 @@ export function dialog(kind, ...children) {
   element.addEventListener("click", (event) => event.target === element && element.close());
   document.body.append(element);
   element.showModal();
+  warn(byId("notice").textContent);
   return element;
 }

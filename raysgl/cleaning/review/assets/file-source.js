@@ -1,7 +1,9 @@
 // The run, as report.html holds it. Decisions stay in the browser, each under a key of its own, so that tabs agree.
 
-import { PAGE } from "store";
+import { isProposal } from "boxes";
+import { isSettled } from "groups";
 
+const BATCH = 24;
 const FORMULA = /^(?!-\d+$)'*\s*[=+\-@\t\r]/; // as in data/storage/csv_files.py
 
 export class FileSource {
@@ -28,27 +30,29 @@ export class FileSource {
   }
 
   state(ids) {
-    const undecided = this.#data.cards.filter((card) => !this.#decisionOf(card));
-    const left = {};
-    for (const { kind } of undecided.flatMap((card) => card.findings)) left[kind] = (left[kind] ?? 0) + 1;
-    const decisions = Object.fromEntries(ids.map((id) => [id, this.#decisionOf(this.#cards.get(id))]));
-    return { decided: this.#data.cards.length - undecided.length, left, decisions };
+    const unsettled = ([kind, entries]) => [
+      kind,
+      entries.filter((entry) => !isSettled(this.#current(entry.members), kind)).length,
+    ];
+    const left = Object.fromEntries(Object.entries(this.#data.queues).map(unsettled));
+    const decided = this.#data.cards.filter((card) => this.#withStanding(card).decision.choice).length;
+    return { decided, left, standings: Object.fromEntries(this.#current(ids).map((card) => [card.id, card])) };
   }
 
   listed(kind) {
-    return this.#data.cards.filter((card) => card.findings.some((finding) => finding.kind === kind)).length;
+    return this.#data.queues[kind]?.length ?? 0;
   }
 
-  queue(view) {
-    const chosen = this.#data.cards
-      .filter((card) => !card.reference && this.#isInView(card, view))
-      .sort((one, other) => (other.probability ?? -1) - (one.probability ?? -1));
-    const cards = chosen.slice(view.page * PAGE, (view.page + 1) * PAGE);
-    const beside = cards.flatMap((card) => card.findings.flatMap((finding) => finding.companions));
+  queue(view, seen) {
+    const shown = new Set(seen);
+    const chosen = (this.#data.queues[view.kind] ?? []).filter(
+      (entry) => !shown.has(entry.id) && this.#isInView(entry, view),
+    );
+    const entries = chosen.slice(0, BATCH);
     return {
-      total: chosen.length,
-      cards: this.#current(cards.map((card) => card.id)),
-      companions: this.#current(beside),
+      entries,
+      later: chosen.length - entries.length,
+      cards: this.#current(entries.flatMap((entry) => entry.members)),
     };
   }
 
@@ -56,14 +60,23 @@ export class FileSource {
     return this.#current(Object.hasOwn(this.#data.typical, category) ? this.#data.typical[category] : []);
   }
 
-  decide(changes) {
-    for (const { id, choice, to } of changes) {
-      const key = this.#keyOf(this.#cards.get(id));
-      const value = JSON.stringify(choice ? { choice, to } : null);
-      if (this.limitation) this.#unsaved.set(key, value);
-      else localStorage.setItem(key, value);
+  boxesBeside() {
+    return [];
+  }
+
+  decide(changes, ids) {
+    const earlier = {};
+    for (const { id, choice, to = "", corners = null, expected } of changes) {
+      const [card] = this.#current([id]);
+      if (expected && (expected[0] !== card.decision.choice || expected[1] !== card.decision.to)) continue;
+      earlier[id] = card.decision;
+      const value = JSON.stringify(
+        to === card.category ? { choice: "keep", to: "", corners } : { choice, to, corners },
+      );
+      if (this.limitation) this.#unsaved.set(this.#keyOf(card), value);
+      else localStorage.setItem(this.#keyOf(card), value);
     }
-    return this.state(changes.map((change) => change.id));
+    return { ...this.state(ids), earlier };
   }
 
   picture(card) {
@@ -75,43 +88,48 @@ export class FileSource {
   // bytes are listed without a decision, so that none is taken for a rejected one.
   decisionsFile() {
     const cell = (text, prefix) => `"${((FORMULA.test(text) ? prefix : "") + text).replaceAll('"', '""')}"`;
+    const hasBoxes = this.#data.overview.boxes !== null;
     const row = (card) => {
-      const { choice, to } = this.#ownDecisionOf(card) ?? { choice: "", to: "" };
-      return [cell(card.path, "./"), cell(card.category, "'"), choice, cell(to, "'"), `sha256:${card.content}`].join(
-        ",",
-      );
+      const { choice, to, corners } = this.#ownDecisionOf(card) ?? { choice: "", to: "" };
+      const cells = [cell(card.path, "./"), cell(card.category, "'"), choice, cell(to, "'"), `sha256:${card.content}`];
+      const place = card.box ? [card.box.number, ...(corners ?? card.box.corners)] : Array(5).fill("");
+      return [...cells, ...(hasBoxes ? place : [])].join(",");
     };
-    const contents = new Set(this.#data.cards.filter((card) => this.#ownDecisionOf(card)).map((card) => card.content));
+    const decided = this.#data.cards.filter((card) => this.#ownDecisionOf(card)?.choice);
+    const contents = new Set(decided.map((card) => card.content));
     const rows = this.#data.cards.filter((card) => contents.has(card.content)).map(row);
-    return ["path,category,decision,to,content", ...rows, ""].join("\n");
+    return [`path,category,decision,to,content${hasBoxes ? ",box,left,top,right,bottom" : ""}`, ...rows, ""].join("\n");
   }
 
-  #isInView(card, view) {
-    return (
-      (view.kind === "all" || card.findings.some((finding) => finding.kind === view.kind)) &&
+  #isInView(entry, view) {
+    const members = this.#current(entry.members);
+    const fits = (card) =>
       ["", card.category].includes(view.category) &&
       ["", card.split].includes(view.split) &&
-      card.path.toLowerCase().includes(view.search.toLowerCase()) &&
-      (card.new || !view.new) &&
-      !(view.undecided && this.#decisionOf(card))
-    );
+      card.path.toLowerCase().includes(view.search.trim().toLowerCase()) &&
+      (card.new || !view.new);
+    return members.some(fits) && !(view.undecided && isSettled(members, view.kind));
   }
 
   #current(ids) {
     const cards = ids.map((id) => this.#cards.get(id)).filter(Boolean);
-    return cards.map((card) => ({ ...card, decision: this.#decisionOf(card) }));
+    return cards.map((card) => this.#withStanding(card));
   }
 
-  #decisionOf(card) {
-    const own = this.#ownDecisionOf(card);
-    return own === undefined ? card.decision : own;
+  // A decision overrules every rule, so its action needs no server.
+  #withStanding(card) {
+    const decision = this.#ownDecisionOf(card);
+    if (!decision?.choice) return card;
+    const actions = isProposal(card)
+      ? { keep: "add", reject: "keep", refile: "add" }
+      : { keep: "keep", reject: "remove", refile: "refile" };
+    return { ...card, decision, action: actions[decision.choice], destination: decision.to || card.category };
   }
 
-  // null if it was taken back here, and undefined if it was not touched.
   #ownDecisionOf(card) {
     const key = this.#keyOf(card);
     const stored = this.limitation ? this.#unsaved.get(key) : localStorage.getItem(key);
-    return stored ? JSON.parse(stored) : undefined;
+    return stored ? JSON.parse(stored) : null;
   }
 
   #keyOf(card) {

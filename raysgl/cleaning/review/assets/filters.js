@@ -1,30 +1,62 @@
-// The bar above a queue.
+// The bar above a queue. It is made once, so that a control keeps the focus while the cards change.
 
-import { go } from "address";
+import { currentView, go } from "address";
 import { checkbox, h } from "dom";
 import { store } from "store";
 
-export function filterBar(view) {
-  const change = (changes) => go({ ...view, ...changes, page: 0, open: "" });
-  const menu = (field, everything, names) =>
-    h(
-      "select",
-      { "aria-label": field, onchange: (event) => change({ [field]: event.target.value }) },
-      ["", ...names].map((name) => h("option", { value: name, selected: name === view[field] }, name || everything)),
-    );
+const change = (changes) => go({ ...currentView(), ...changes, open: "" });
+
+/** After a click, the keys go back to the cards. After typing, they stay with the control until Escape. */
+function leftAfterClick(control) {
+  let wasClicked = false;
+  control.addEventListener("pointerdown", () => {
+    wasClicked = true;
+  });
+  control.addEventListener("keydown", () => {
+    wasClicked = false;
+  });
+  control.addEventListener("change", (event) => wasClicked && event.target.blur());
+  return control;
+}
+
+function menu(name, everything, names) {
+  const options = ["", ...names].map((value) => h("option", { value }, value || everything));
+  const onchange = (event) => change({ [name]: event.target.value });
+  return leftAfterClick(h("select", { name, "aria-label": name, onchange }, options));
+}
+
+function tick(name, label) {
+  return leftAfterClick(checkbox(label, false, (isOn) => change({ [name]: isOn }), { name }));
+}
+
+/** A file is looked for everywhere, decided or not. */
+function find(event) {
+  go({ screen: "queue", search: event.target.value });
+}
+
+export function filterBar() {
   const { categories, splits, new: newImages } = store.overview;
-  const search = { type: "search", placeholder: "Find a file", "aria-label": "Find a file", value: view.search };
+  const names = categories.map((category) => category.name);
   return h(
     "div.filters",
     {},
-    menu(
-      "category",
-      "All categories",
-      categories.map((category) => category.name),
-    ),
+    menu("category", "All categories", names),
     splits.length > 0 && menu("split", "All splits", splits),
-    checkbox("Undecided", view.undecided, (undecided) => change({ undecided })),
-    newImages > 0 && checkbox("New", view.new, (isNew) => change({ new: isNew })),
-    h("input", { ...search, onchange: (event) => change({ search: event.target.value }) }),
+    tick("undecided", "Undecided"),
+    newImages > 0 && tick("new", "New"),
+    h("input", {
+      type: "search",
+      name: "search",
+      placeholder: "Find a file",
+      "aria-label": "Find a file",
+      onchange: find,
+    }),
   );
+}
+
+export function showFilters(bar, view) {
+  for (const control of bar.querySelectorAll("[name]")) {
+    const property = control.type === "checkbox" ? "checked" : "value";
+    if (control[property] !== view[control.name]) control[property] = view[control.name];
+  }
 }

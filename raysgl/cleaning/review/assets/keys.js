@@ -2,15 +2,17 @@
 
 import { h } from "dom";
 
-export const KEYS = [
+const KEYS = [
   { key: "k", action: "keep", label: "keep" },
   { key: "x", action: "reject", label: "remove" },
-  { key: "s", action: "suggested", label: "refile as suggested" },
+  { key: "s", action: "suggested", label: "as suggested" },
   { key: "r", action: "refile", label: "refile…" },
-  { key: " ", action: "toggleViewer", label: "large" },
-  { key: "a", action: "selectPage", label: "select page" },
-  { key: "l", action: "showAlike", label: "most like it" },
+  { key: "c", action: "clear", label: "clear" },
   { key: "u", action: "undo", label: "undo" },
+  { key: " ", action: "toggleViewer", label: "large" },
+  { key: "a", action: "selectVisible", label: "select these" },
+  { key: "l", action: "showAlike", label: "most like it" },
+  { key: "n", action: "nextQueue", label: "next queue" },
 ];
 
 export function legend() {
@@ -19,11 +21,14 @@ export function legend() {
   return h("footer.legend", {}, entries, entry("⇧ ←→", "range"));
 }
 
-/** The name of the action that a key asks for, or nothing. */
+/** The name of the action that a key asks for, or nothing. A key that is held acts once, but for the arrows. */
 export function actionOf(event) {
-  const isTyping = event.target.matches("input:not([type=checkbox]), select, textarea");
-  if (isTyping || event.altKey || document.querySelector("dialog.picker")) return undefined;
-  if (event.ctrlKey || event.metaKey) return event.key === "z" ? "undo" : undefined;
+  if (event.target.matches("input, select, textarea")) {
+    if (event.key === "Escape") event.target.blur();
+    return undefined;
+  }
+  if (event.altKey || document.querySelector("dialog.picker[open]")) return undefined;
+  if (event.ctrlKey || event.metaKey) return event.key === "z" && !event.repeat ? "undo" : undefined;
   if (event.key.startsWith("Arrow")) return "move";
-  return KEYS.find(({ key }) => key === event.key.toLowerCase())?.action;
+  return event.repeat ? undefined : KEYS.find(({ key }) => key === event.key.toLowerCase())?.action;
 }

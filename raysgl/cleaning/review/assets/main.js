@@ -5,7 +5,7 @@ import { button, byId, count, dialog, fill, h, warn } from "dom";
 import { FileSource } from "file-source";
 import { Overview, queueOf } from "overview";
 import { Plan } from "plan";
-import { Queue } from "queue";
+import { Reviewing } from "reviewing";
 import { ServerSource } from "server-source";
 import { inTurn, store, synchronise } from "store";
 
@@ -40,33 +40,44 @@ function drawFrame() {
       const left = store.progress.left[name];
       return entry(name, queueOf(name), isQueue(name), left ? count(left) : "✓");
     });
-  const state = JSON.stringify([view, store.progress]);
+  const state = JSON.stringify([{ ...view, open: "" }, store.progress, store.steps.length > 0, store.overview.version]);
   if (drawFrame.state === state) return;
   drawFrame.state = state;
   const decided = h("span.muted", { id: "decided" }, `${count(store.progress.decided)} decided`);
-  fill(byId("top"), h("a.brand", link({}), "raysgl"), h("b", {}, store.overview.name), decided, lastStep());
+  const undo =
+    view.screen === "queue" && button("Undo", () => screen?.actions.undo(), { disabled: !store.steps.length });
+  fill(byId("top"), h("a.brand", link({}), "raysgl"), h("b", {}, store.overview.name), decided, undo, lastStep());
   fill(
     byId("kinds"),
     entry("Overview", {}, view.screen === "overview"),
     kinds,
-    entry("All images", queueOf("all"), isQueue("all")),
+    entry(store.overview.boxes === null ? "All images" : "Everything", queueOf("all"), isQueue("all")),
   );
 }
 
-async function show() {
-  const view = currentView();
+/** Keys do nothing from the moment that a screen is left until the next one is drawn. */
+function show() {
   screen?.leave?.();
-  store.cards = new Map();
-  await synchronise();
-  if (view.screen === "queue") screen = new Queue(view, await store.source.queue(view));
-  else screen = view.screen === "plan" && store.source.isServed ? new Plan() : new Overview();
-  await screen.draw(byId("main"));
-  scrollTo(0, 0);
+  screen = null;
+  show.latest = Symbol();
+  const own = show.latest;
+  return inTurn(async () => {
+    const view = currentView();
+    if (own !== show.latest) return;
+    await synchronise();
+    const isPlan = view.screen === "plan" && store.source.isServed;
+    const next = view.screen === "queue" ? new Reviewing(view) : isPlan ? new Plan() : new Overview();
+    scrollTo(0, 0);
+    await next.draw(byId("main"));
+    if (own === show.latest) screen = next;
+    else next.leave?.();
+  });
 }
 
+store.watched = () => screen?.watched ?? [];
 store.source = byId("data") ? new FileSource(JSON.parse(byId("data").textContent)) : new ServerSource();
 warn(store.source.limitation);
-addEventListener("view", () => inTurn(show));
+addEventListener("view", show);
 addEventListener("keydown", (event) => screen?.onKey?.(event));
 addEventListener("decisions", () => {
   drawFrame();
@@ -74,6 +85,6 @@ addEventListener("decisions", () => {
 });
 inTurn(async () => {
   store.overview = await store.source.overview();
-  await show();
+  show();
   setInterval(() => document.hidden || inTurn(synchronise), SYNCHRONISE_MS);
 });

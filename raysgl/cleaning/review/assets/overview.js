@@ -1,6 +1,6 @@
 // The first screen: what was found, by kind, and what is left to do.
 
-import { link } from "address";
+import { link, viewOf } from "address";
 import { picture } from "card";
 import { count, fill, h } from "dom";
 import { store } from "store";
@@ -18,13 +18,16 @@ function tile(kind) {
   const left = store.progress.left[kind.name] ?? 0;
   const listed = store.source.listed?.(kind.name) ?? kind.count;
   const strip = h("div.strip");
-  const view = { kind: kind.name, category: "", split: "", search: "", undecided: false, new: false, page: 0 };
-  const show = ({ cards }) =>
-    fill(
-      strip,
-      cards.slice(0, SAMPLES).map((card) => picture(card, 256)),
-    );
-  Promise.resolve(store.source.queue(view)).then(show, () => {});
+  const show = ({ entries, cards }) => {
+    const samples = entries.slice(0, SAMPLES).map(({ id }) => cards.find((card) => card.id === id));
+    fill(strip, ...samples.map((card) => picture(card, 256)));
+  };
+  Promise.resolve(store.source.queue(viewOf({ kind: kind.name }), [])).then(show, () => {});
+  const fate = kind.ofBoxes
+    ? "Unchanged until you decide"
+    : kind.removed
+      ? "Removed unless you keep it"
+      : "Stays unless you remove it";
   return h(
     "a.tile",
     link(queueOf(kind.name)),
@@ -32,12 +35,7 @@ function tile(kind) {
     h("p.muted", {}, `${kind.description}.`),
     strip,
     h("progress", { max: listed, value: listed - left }),
-    h(
-      "p.heading",
-      {},
-      left ? `${count(left)} to decide` : "All decided",
-      h("span.muted", {}, kind.removed ? "Removed unless you keep it" : "Stays unless you remove it"),
-    ),
+    h("p.heading", {}, left ? `${count(left)} to decide` : "All decided", h("span.muted", {}, fate)),
     listed < kind.count && h("p.muted", {}, `This file holds ${count(listed)}. raysgl review shows them all.`),
   );
 }
@@ -57,11 +55,13 @@ function categoryRow({ name, images, found }) {
 
 export class Overview {
   draw(main) {
-    const { images, categories, kinds, notes, skipped, new: newImages } = store.overview;
+    const { images, boxes, categories, kinds, notes, skipped, new: newImages } = store.overview;
     const found = kinds.filter((kind) => kind.count);
     const absent = kinds.filter((kind) => !kind.count).map((kind) => kind.name);
     const facts = [
-      `${count(images)} images in ${count(categories.length)} ${categories.length === 1 ? "category" : "categories"}`,
+      `${count(images)} images`,
+      boxes !== null && `${count(boxes)} boxes`,
+      `${count(categories.length)} ${categories.length === 1 ? "category" : "categories"}`,
       newImages && `${count(newImages)} new`,
       skipped && `${count(skipped)} skipped, as skipped.csv lists`,
     ];
@@ -73,8 +73,12 @@ export class Overview {
       h(
         "div.title",
         {},
-        h("h1", {}, found.length ? "What was found" : "Nothing was found"),
-        h("p.muted", {}, facts.filter(Boolean).join(" · ")),
+        h(
+          "div",
+          {},
+          h("h1", {}, found.length ? "What was found" : "Nothing was found"),
+          h("p.muted", {}, facts.filter(Boolean).join(" · ")),
+        ),
       ),
       notes.map((note) => h("p.notice", {}, note)),
       h("div.tiles", {}, found.map(tile)),

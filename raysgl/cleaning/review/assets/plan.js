@@ -1,103 +1,139 @@
-// What will become of the files, and doing it.
+// What will become of the files, and doing it. Apply and Export name the plan that is shown, and no other is done.
 
 import { picture } from "card";
 import { button, checkbox, count, fill, h } from "dom";
 import { inTurn, store } from "store";
 
-const choices = { refile: true, kinds: [], to: "" };
+const AT_A_TIME = 120; // pictures of a step
+let exportTo = "";
 
-function steps(title, entries) {
-  const row = ({ why, count: number, examples }) =>
+function step({ why, items }) {
+  const list = h("div.listing");
+  const figure = (item) =>
     h(
-      "div.step",
+      "figure",
       {},
-      h("p", {}, h("b", {}, count(number)), ` ${why}`),
-      h(
-        "div.strip",
-        {},
-        examples.map((id) => picture({ id }, 256)),
-      ),
+      picture(item, 256, { lazy: true }),
+      h("figcaption", {}, item.path, item.to && h("b", {}, ` → ${item.to}`)),
     );
-  return entries.length > 0 && [h("h2", {}, title), entries.map(row)];
+  const showMore = () => {
+    list.append(...items.slice(list.children.length, list.children.length + AT_A_TIME).map(figure));
+    more.hidden = list.children.length === items.length;
+    fill(more, `Show more of the other ${count(items.length - list.children.length)}`);
+  };
+  const more = button("", showMore);
+  showMore();
+  return h("div.step", {}, h("p", {}, h("b", {}, count(items.length)), ` ${why}`), list, more);
+}
+
+function totals({ images, removed, refiled }) {
+  const parts = [
+    `${count(images - removed - refiled)} stay where they are`,
+    refiled && `${count(refiled)} are refiled`,
+    `${count(removed)} are removed`,
+  ];
+  return `Of ${count(images)} images, ${parts.filter(Boolean).join(", ")}. Your decisions win over these rules.`;
 }
 
 export class Plan {
   #outcome = h("div", { role: "status" });
+  #main = null;
+  #plan = null;
 
   async draw(main) {
-    const plan = await store.source.plan(choices);
-    choices.to ||= plan.exportTo;
-    const change = (changes) => {
-      Object.assign(choices, changes);
-      inTurn(() => this.draw(main));
-    };
-    const toggle = (name) => (on) =>
-      change({ kinds: [...choices.kinds.filter((kind) => kind !== name), ...(on ? [name] : [])] });
-    const optional = store.overview.kinds.filter((kind) => kind.count && !kind.removed);
-    const act = (action) => () => inTurn(() => this.#act(action, main));
-    const oninput = (event) => Object.assign(choices, { to: event.target.value });
+    const plan = await store.source.plan();
+    [this.#main, this.#plan] = [main, plan];
+    exportTo ||= plan.exportTo;
+    const lost = plan.withoutCopy;
     fill(
       main,
-      h(
-        "div.title",
-        {},
-        h("h1", {}, "The plan"),
-        h("p.muted", {}, `${count(plan.staying)} images stay. Your decisions win over these rules.`),
-      ),
-      h(
-        "div.filters",
-        {},
-        checkbox("Refile where a category is suggested", choices.refile, (refile) => change({ refile })),
-        optional.map(({ name }) => checkbox(`Also remove: ${name}`, choices.kinds.includes(name), toggle(name))),
-      ),
+      h("div.title", {}, h("div", {}, h("h1", {}, "The plan"), h("p.muted", {}, totals(plan)))),
+      h("div.filters", {}, this.#rules()),
       plan.emptied.length > 0 && h("p.notice", {}, `This leaves no image in ${plan.emptied.join(", ")}.`),
-      h(
-        "div.tiles",
-        {},
-        h(
-          "div.tile",
-          {},
-          h("b", {}, "Write a cleaned copy"),
-          h("p.muted", {}, "Your own files stay as they are."),
-          h("input", { value: choices.to, "aria-label": "Export to", oninput }),
-          h("div.choices", {}, button("Export", act("export"), { kind: "primary" })),
-        ),
-        plan.canMove &&
-          h(
-            "div.tile",
-            {},
-            h("b", {}, "Or move the files themselves"),
-            h(
-              "p.muted",
-              {},
-              `They go to a quarantine folder, and none is deleted. ${count(plan.moved)} are moved now.`,
-            ),
-            h(
-              "div.choices",
-              {},
-              button("Apply", act("apply")),
-              button("Restore", act("restore"), { disabled: !plan.moved }),
-            ),
-          ),
-      ),
+      lost.length > 0 && h("p.notice", {}, `${count(lost.length)} files go with all their copies, such as ${lost[0]}.`),
+      h("div.tiles", {}, this.#exporting(), plan.canMove && this.#moving()),
       this.#outcome,
-      steps("Removed", plan.remove),
-      steps("Refiled", plan.refile),
+      plan.sections.map(({ title, steps }) => [h("h2", {}, title), ...steps.map(step)]),
     );
   }
 
-  async #act(action, main) {
+  /** A rule that has been applied holds until Restore. */
+  #rules() {
+    const { rules, overview } = store;
+    const { applied } = this.#plan;
+    const rule = (label, isOn, isApplied, changes) => {
+      const onchange = (on) => {
+        Object.assign(rules, changes(on));
+        this.#whileBusy(() => this.draw(this.#main));
+      };
+      return checkbox(isApplied ? `${label} (applied, until Restore)` : label, isOn || isApplied, onchange, {
+        disabled: isApplied,
+      });
+    };
+    const ofKind = ({ name, ofBoxes }) =>
+      rule(
+        `Also ${ofBoxes ? "mend" : "remove"}: ${name}`,
+        rules.kinds.includes(name),
+        applied.kinds.includes(name),
+        (on) => ({
+          kinds: [...rules.kinds.filter((kind) => kind !== name), ...(on ? [name] : [])],
+        }),
+      );
+    const refiling = rule("Refile where a category is suggested", rules.refile, applied.refile, (refile) => ({
+      refile,
+    }));
+    const hasBoxes = overview.boxes !== null;
+    const optional = overview.kinds.filter(
+      (kind) => (kind.count || rules.kinds.includes(kind.name)) && (!kind.removed || hasBoxes),
+    );
+    return [!hasBoxes && refiling, ...optional.map(ofKind)];
+  }
+
+  #exporting() {
+    const oninput = (event) => {
+      exportTo = event.target.value;
+    };
+    return h(
+      "div.tile",
+      {},
+      h("b", {}, "Write a cleaned copy"),
+      h("p.muted", {}, "Your own files stay as they are."),
+      h("input", { value: exportTo, "aria-label": "Export to", oninput }),
+      h("div.choices", {}, this.#button("Export", "export", { kind: "primary" })),
+    );
+  }
+
+  #moving() {
+    const { moved } = this.#plan;
+    return h(
+      "div.tile",
+      {},
+      h("b", {}, "Or move the files themselves"),
+      h("p.muted", {}, `They go to a quarantine folder, and none is deleted. ${count(moved)} images are moved now.`),
+      h("div.choices", {}, this.#button("Apply", "apply"), this.#button("Restore", "restore", { disabled: !moved })),
+    );
+  }
+
+  #button(label, action, properties) {
+    const { identity } = this.#plan;
+    const onclick = (event) => event.detail < 2 && this.#whileBusy(() => this.#act(action, identity));
+    return button(label, onclick, properties);
+  }
+
+  /** Nothing can be pressed until the plan is drawn again. */
+  #whileBusy(work) {
+    for (const control of this.#main.querySelectorAll(".choices button, .filters input")) control.disabled = true;
+    inTurn(work);
+  }
+
+  async #act(action, identity) {
     fill(this.#outcome, h("p.muted", {}, "Working…"));
     try {
-      const { message, problems } = await store.source.act(action, choices);
-      fill(
-        this.#outcome,
-        h("p.done", {}, message),
-        problems.map((problem) => h("p.notice", {}, problem)),
-      );
+      const { message, problems } = await store.source.act(action, identity, exportTo);
+      fill(this.#outcome, h("p.done", {}, message), ...problems.map((problem) => h("p.notice", {}, problem)));
     } catch (error) {
       fill(this.#outcome, h("p.notice", {}, error.message));
     }
-    await this.draw(main);
+    await this.draw(this.#main);
   }
 }

@@ -1,178 +1,198 @@
-// A page of cards, with a cursor. A decision moves the cursor on, so that a picture takes one key.
+// A list of cards with a cursor. It only grows, so a card keeps its place, and a decision moves the cursor on at once.
 
-import { currentView, go, link } from "address";
-import { cardContent, companionsOf } from "card";
-import { button, count, fill, h, toast } from "dom";
-import { filterBar } from "filters";
-import { actionOf, legend } from "keys";
-import { pickCategory } from "picker";
-import { decide, inTurn, PAGE, store, undo } from "store";
+import { go } from "address";
+import { cardContent } from "card";
+import { fill, h, isOnScreen } from "dom";
+import { isGroup, isSettled, membersOf } from "groups";
+import { inTurn, learn, store } from "store";
 import { Viewer } from "viewer";
 
-export class Queue {
-  #cursor = 0;
-  #anchor = 0; // the other end of the range
-  #drawn = new Map();
-  #lastRejected = null;
+const AHEAD = 16; // cards beyond the cursor, below which more are asked for
 
-  constructor(view, { total, cards, companions }) {
+export class Queue {
+  entries = []; // each has an id, a kind and its members' ids
+  later = Number.POSITIVE_INFINITY; // how many are still to come
+  grid = h("div.grid", { role: "listbox", "aria-label": "Cards" });
+  #cursor = 0; // past the last card, it waits for more
+  #anchor = 0; // the other end of the range
+  #drawn = new Map(); // by entry: its element, the state that it shows, and whether it has been on the screen
+  #isLoading = false;
+  #isLeft = false;
+  #watcher = new IntersectionObserver(() => this.#look(), { threshold: [0, 0.5] });
+
+  constructor(view, actions, onChanged) {
     this.view = view;
-    this.total = total;
-    this.cards = cards;
-    store.cards = new Map([...companions, ...cards].map((card) => [card.id, card]));
-    this.actions = this.#createActions();
-    this.viewer = new Viewer(this.actions, () => this.#noteOpen(""));
-    this.elements = cards.map((card, place) => this.#createElement(card, place));
-    const opened = cards.findIndex((card) => String(card.id) === view.open);
-    this.#cursor = this.#anchor = Math.max(opened >= 0 ? opened : cards.findIndex((card) => !card.decision), 0);
+    this.actions = actions;
+    this.onChanged = onChanged;
+    this.viewer = new Viewer(actions, () => this.#noteOpen());
   }
 
-  draw(main) {
-    const kind = store.overview.kinds.find((one) => one.name === this.view.kind);
-    const title = this.view.like ? "Most like that picture" : (kind?.name ?? "All images");
-    const about = this.view.like
-      ? "Undecided ones, the nearest first"
-      : (kind?.description ?? "The most doubtful first");
-    const heading = h("div.title", {}, h("h1", {}, title), h("p.muted", {}, `${about} · ${count(this.total)}`));
-    this.grid = h("div.grid", { role: "listbox", "aria-label": title }, this.elements);
-    const empty = !this.cards.length && h("p.empty", {}, "Nothing is left here.");
-    fill(main, heading, !this.view.like && filterBar(this.view), this.grid, empty, this.#pager(), legend());
-    this.refresh();
-    if (this.view.open && this.cards.length) this.viewer.show(this.#current, this.view.kind);
+  get current() {
+    return this.entries[this.#cursor];
+  }
+
+  /** Of the cards on the screen or ahead of it. The others are brought up to date when they come back. */
+  get watched() {
+    const near = this.entries.filter((entry, place) => {
+      const isAhead = place >= this.#cursor - AHEAD && place <= this.#cursor + 3 * AHEAD;
+      return isAhead || isOnScreen(this.#drawn.get(entry).element);
+    });
+    return near.flatMap((entry) => entry.members);
+  }
+
+  async start() {
+    await this.#load();
+    const opened = this.entries.findIndex((entry) => String(entry.id) === this.view.open);
+    const open = this.entries.findIndex((entry) => !isSettled(membersOf(entry), entry.kind));
+    this.#cursor = this.#anchor = Math.max(opened >= 0 ? opened : open, 0);
   }
 
   leave() {
+    this.#isLeft = true;
+    this.#watcher.disconnect();
     this.viewer.close();
   }
 
-  /** Only the cards whose decisions have changed are drawn again. */
-  refresh() {
-    const [first, last] = this.#range;
-    let changed = false;
-    this.cards.forEach((card, place) => {
-      const element = this.elements[place];
-      const state = JSON.stringify([card, ...companionsOf(card, this.view.kind)].map((one) => one.decision));
-      if (this.#drawn.get(card.id) !== state) {
-        fill(element, cardContent(card, this.view.kind, this.actions));
-        changed = true;
-      }
-      this.#drawn.set(card.id, state);
-      element.dataset.choice = card.decision?.choice ?? "";
-      element.setAttribute("aria-selected", first <= place && place <= last);
-    });
-    if (changed && this.viewer.isOpen) this.viewer.show(this.#current, this.view.kind);
-  }
-
-  onKey(event) {
-    const action = actionOf(event);
-    if (!action) return;
-    event.preventDefault();
-    if (action === "move") inTurn(() => this.#move(event));
-    else this.actions[action]();
-  }
-
-  get #current() {
-    return this.cards[this.#cursor];
-  }
-
-  get #range() {
-    return [Math.min(this.#anchor, this.#cursor), Math.max(this.#anchor, this.#cursor)];
-  }
-
-  #createActions() {
-    const choosing = (choose) => (card) => inTurn(() => this.#decide(card, choose));
-    return {
-      keep: choosing(() => ({ choice: "keep" })),
-      reject: choosing(() => ({ choice: "reject" })),
-      suggested: choosing((card) => card.suggestion && { choice: "refile", to: card.suggestion }),
-      refile: (card) =>
-        pickCategory((card ?? this.#current)?.suggestion, (to) => choosing(() => ({ choice: "refile", to }))(card)),
-      toggleViewer: () => inTurn(() => this.#toggleViewer()),
-      selectPage: () => inTurn(() => this.#select(this.cards.length - 1, 0, { scroll: false })),
-      showAlike: () => inTurn(() => this.#showAlike(this.#lastRejected ?? this.#current)),
-      undo: () => inTurn(() => this.#undo()),
-    };
-  }
-
-  #createElement(card, place) {
-    const onclick = (event) => {
-      this.#select(place, event.shiftKey ? this.#anchor : place);
-      if (!event.shiftKey && event.target.closest(".picture")) this.#toggleViewer();
-    };
-    const width = Math.min(1 + companionsOf(card, this.view.kind).length, 2);
-    return h("article.card", { role: "option", "data-path": card.path, "data-width": width, onclick });
-  }
-
-  #pager() {
-    const { page } = this.view;
-    const pages = Math.ceil(this.total / PAGE);
-    const previous = page > 0 && h("a", link({ ...this.view, page: page - 1, open: "" }), "← Previous");
-    const next = page + 1 < pages && button("Next →", () => this.#nextPage());
-    return pages > 1 && h("div.pager", {}, previous, h("span.muted", {}, `Page ${page + 1} of ${count(pages)}`), next);
-  }
-
-  /** Decided cards leave a queue of undecided ones, which is then ranked again from its start. */
-  #nextPage() {
-    const isRefilled = this.view.undecided && this.cards.every((card) => card.decision);
-    go({ ...this.view, page: this.view.page + (isRefilled ? 0 : 1), open: this.viewer.isOpen ? "first" : "" });
-  }
-
-  /** On one card, or without one, on the range. */
-  async #decide(card, choose) {
-    const [first, last] = card ? Array(2).fill(this.cards.indexOf(card)) : this.#range;
-    const changes = this.cards.slice(first, last + 1).map((one) => ({ id: one.id, ...choose(one) }));
-    const made = changes.filter((change) => change.choice);
-    if (!made.length) return;
-    await decide(made);
-    this.#lastRejected = made.length === 1 && made[0].choice === "reject" ? this.cards[first] : null;
-    if (this.#lastRejected && store.source.isServed) {
-      toast("Removed.", button("Show the pictures most like it", this.actions.showAlike, { key: "L" }));
+  /** What a key acts on: those of the range that have been seen. If the cursor is out of sight, it is shown instead. */
+  chosen() {
+    if (!this.current || this.viewer.isOpen) return this.current ? [this.current] : [];
+    this.#look();
+    const range = this.entries.slice(Math.min(this.#anchor, this.#cursor), Math.max(this.#anchor, this.#cursor) + 1);
+    if (range.some((entry) => isOnScreen(this.#drawn.get(entry).element))) {
+      return range.filter((entry) => this.#drawn.get(entry).wasSeen);
     }
-    const hasMore = this.total > (this.view.page + 1) * PAGE;
-    if (last + 1 < this.cards.length) this.#select(last + 1);
-    else if (hasMore && !this.view.like) this.#nextPage();
-    else this.#select(last);
+    this.#select(this.#cursor);
+    return [];
   }
 
-  async #undo() {
-    const id = await undo();
-    const place = this.cards.findIndex((card) => card.id === id);
-    if (place >= 0) this.#select(place);
-    else if (id !== null) go(currentView());
+  moveAfter(entry) {
+    const next = this.entries.indexOf(entry) + 1;
+    if (next > 0) this.#select(next);
   }
 
-  #move({ key, shiftKey }) {
-    const columns = this.viewer.isOpen
-      ? 1
-      : this.elements.filter((one) => one.offsetTop === this.elements[0].offsetTop).length;
+  /** A card of another queue is put in at the cursor. */
+  moveTo(entry) {
+    const place = this.entries.findIndex((own) => own.id === entry.id && isGroup(own) === isGroup(entry));
+    if (place < 0) this.#insert([entry], this.#cursor);
+    this.#select(place < 0 ? this.#cursor : place);
+  }
+
+  move({ key, shiftKey }) {
+    if (!this.entries.length) return;
+    const tops = this.entries.map((entry) => this.#drawn.get(entry).element.offsetTop);
+    const columns = this.viewer.isOpen ? 1 : tops.filter((top) => top === tops[0]).length;
     const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns };
-    const place = Math.max(0, Math.min(this.#cursor + steps[key], this.cards.length - 1));
-    this.#lastRejected = null;
-    this.#select(place, shiftKey ? this.#anchor : place);
+    const place = Math.max(0, Math.min(this.#cursor + steps[key], this.entries.length - 1));
+    this.#select(place, shiftKey && !this.viewer.isOpen ? this.#anchor : place);
   }
 
-  #select(cursor, anchor = cursor, { scroll = true } = {}) {
+  selectVisible() {
+    const isVisible = this.entries.map((entry) => isOnScreen(this.#drawn.get(entry).element));
+    if (this.viewer.isOpen || !isVisible.includes(true)) return;
+    [this.#anchor, this.#cursor] = [isVisible.indexOf(true), isVisible.lastIndexOf(true)];
+    this.refresh();
+  }
+
+  toggleViewer() {
+    if (this.viewer.isOpen) this.viewer.close();
+    else if (this.current) this.viewer.show(this.current);
+    if (this.current) this.#select(this.#cursor);
+  }
+
+  /** Only the cards that have changed are drawn again. */
+  refresh() {
+    const [first, last] = [Math.min(this.#anchor, this.#cursor), Math.max(this.#anchor, this.#cursor)];
+    this.entries.forEach((entry, place) => {
+      const drawn = this.#drawn.get(entry);
+      const standing = (card) => [
+        card.decision,
+        card.action,
+        card.destination,
+        card.why,
+        card.alone,
+        card.gone,
+        card.dragged,
+      ];
+      const state = JSON.stringify(membersOf(entry).map(standing));
+      if (drawn.state !== state) {
+        fill(drawn.element, ...cardContent(entry, this.actions));
+        if (this.viewer.isOpen && entry === this.current) this.viewer.show(entry);
+      }
+      drawn.state = state;
+      drawn.element.dataset.choice = isGroup(entry) ? "" : store.cards.get(entry.id).decision.choice;
+      drawn.element.setAttribute("aria-selected", first <= place && place <= last);
+    });
+  }
+
+  #select(cursor, anchor = cursor) {
     this.#cursor = cursor;
     this.#anchor = anchor;
     this.refresh();
-    if (scroll) this.elements[cursor]?.scrollIntoView({ block: "nearest" });
-    if (!this.viewer.isOpen) return;
-    this.viewer.show(this.#current, this.view.kind);
-    this.#noteOpen(String(this.#current.id));
+    this.#drawn.get(this.current)?.element.scrollIntoView({ block: "nearest" });
+    if (this.viewer.isOpen && this.current) this.viewer.show(this.current);
+    else if (!this.later) this.viewer.close();
+    this.#noteOpen();
+    this.#look();
   }
 
-  #toggleViewer() {
-    if (!this.#current) return;
-    if (this.viewer.isOpen) this.viewer.close();
-    else this.viewer.show(this.#current, this.view.kind);
-    this.#noteOpen(this.viewer.isOpen ? String(this.#current.id) : "");
+  /** Notes what is on the screen, and asks for more before the cursor or the scrolling gets to the end. */
+  #look() {
+    for (const drawn of this.#drawn.values()) drawn.wasSeen ||= isOnScreen(drawn.element);
+    const isNearEnd =
+      this.entries.length - this.#cursor <= AHEAD || this.grid.getBoundingClientRect().bottom < 1.5 * innerHeight;
+    if (!isNearEnd || !this.later || this.#isLoading || this.#isLeft) return;
+    this.#isLoading = true;
+    inTurn(async () => {
+      const wasWaiting = !this.current;
+      await this.#load().finally(() => {
+        this.#isLoading = false;
+      });
+      if (wasWaiting && !this.#isLeft) this.#select(this.#cursor);
+    });
   }
 
-  #noteOpen(open) {
-    go({ ...this.view, open }, { quietly: true });
+  async #load() {
+    const seen = this.entries.map((entry) => entry.id);
+    const { entries, later, cards } = await store.source.queue(this.view, seen);
+    learn(cards);
+    this.later = later;
+    const fresh = entries.filter(({ id }) => !this.entries.some((own) => own.id === id));
+    this.#insert(
+      fresh.map((entry) => ({ ...entry, kind: this.view.kind })),
+      this.entries.length,
+    );
+    this.refresh();
+    this.onChanged();
   }
 
-  #showAlike(card) {
-    if (card && store.source.isServed) go({ screen: "queue", like: String(card.id) });
+  #insert(entries, place) {
+    const following = this.#drawn.get(this.entries[place])?.element ?? null;
+    for (const entry of entries) {
+      const onclick = (event) => {
+        const own = this.entries.indexOf(entry);
+        this.#select(own, event.shiftKey ? this.#anchor : own);
+        if (!event.shiftKey && event.target.closest(".picture")) this.toggleViewer();
+      };
+      const { path } = store.cards.get(entry.id);
+      const width = isGroup(entry) ? 2 : 1;
+      const element = h("article.card", {
+        role: "option",
+        "data-id": entry.id,
+        "data-path": path,
+        "data-width": width,
+        onclick,
+      });
+      this.#drawn.set(entry, { element, state: "", wasSeen: false });
+      this.grid.insertBefore(element, following);
+      this.#watcher.observe(element);
+    }
+    this.entries.splice(place, 0, ...entries);
+  }
+
+  #noteOpen() {
+    const open = this.viewer.isOpen && this.current ? String(this.current.id) : "";
+    if (this.#isLeft || open === this.view.open) return;
+    this.view = { ...this.view, open };
+    go(this.view, { quietly: true });
   }
 }

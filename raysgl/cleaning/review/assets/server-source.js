@@ -1,47 +1,47 @@
 // The run, as `raysgl review` serves it.
 
+import { store } from "store";
+
 export class ServerSource {
   isServed = true;
   limitation = "";
   #token = new URLSearchParams(location.search).get("token");
-  #version = "";
 
-  async overview() {
-    const overview = await this.#ask("api/overview");
-    this.#version = overview.version;
-    return overview;
+  overview() {
+    return this.#ask("api/overview");
   }
 
-  async state(ids) {
-    const pairs = ids.map((id) => ["ids", id]);
-    const state = await this.#ask("api/state", pairs);
-    if (state.version !== this.#version) location.reload();
-    return state;
+  state(ids) {
+    return this.#ask("api/state", {}, { ids });
   }
 
-  queue({ kind, category, split, search, undecided, new: isNew, like, page }) {
-    const query = { kind, category, split, search, undecided, new: isNew, page };
-    return this.#ask("api/queue", like ? { like } : query);
+  queue({ kind, category, split, search, undecided, new: isNew, like }, seen) {
+    const view = { kind, category, split, search, undecided, new: isNew };
+    return this.#ask("api/queue", {}, like ? { like: Number(like), ids: [Number(like)], seen } : { view, seen });
   }
 
   typical(category) {
     return this.#ask("api/typical", { category });
   }
 
-  decide(changes) {
-    return this.#ask("api/decisions", {}, { version: this.#version, changes });
+  boxesBeside(card) {
+    return this.#ask(`api/boxes/${card.id}`, {}, {});
   }
 
-  plan(choices) {
-    return this.#ask("api/plan", {}, choices);
+  decide(changes, ids) {
+    return this.#ask("api/decisions", {}, { changes, ids });
   }
 
-  act(action, choices) {
-    return this.#ask(`api/actions/${action}`, {}, choices);
+  plan() {
+    return this.#ask("api/plan", {}, {});
   }
 
-  picture(card, side) {
-    return this.#address(`image/${card.id}`, { side, version: this.#version });
+  act(action, plan, to) {
+    return this.#ask(`api/actions/${action}`, {}, { plan, to });
+  }
+
+  picture(card, side, whole) {
+    return this.#address(`image/${card.id}`, { side, whole });
   }
 
   #address(path, query) {
@@ -50,9 +50,10 @@ export class ServerSource {
     return `${path}?${parameters}`;
   }
 
-  async #ask(path, query = {}, body = null) {
-    const posting = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-    const response = await fetch(this.#address(path, query), body ? posting : {}).catch(() => {
+  async #ask(path, query = {}, request = null) {
+    const body = JSON.stringify({ ...store.rules, ...request });
+    const posting = { method: "POST", headers: { "Content-Type": "application/json" }, body };
+    const response = await fetch(this.#address(path, query), request ? posting : {}).catch(() => {
       throw new Error("The server does not answer, so nothing can be saved. Start raysgl review again.");
     });
     if (response.ok) return response.json();

@@ -1,16 +1,14 @@
-// The large view: a picture beside typical ones of its category, and of the suggested one.
+// The large view: a picture beside typical ones of its category, and of the suggested one. A box has its whole picture.
 
-import { companionsOf, heading, picture, reasons, sideBySide, verdict } from "card";
+import { addHandles, addNeighbours, isProposal } from "boxes";
+import { choicesFor, groupWords, heading, picture, reasons, sideBySide, verdict } from "card";
 import { button, dialog, fill, h } from "dom";
+import { isGroup } from "groups";
 import { store } from "store";
 
 function typicalRow(title, category) {
   const row = h("div.strip");
-  const show = (cards) =>
-    fill(
-      row,
-      cards.map((card) => picture(card, 256)),
-    );
+  const show = (cards) => fill(row, ...cards.map((card) => picture(card, 256)));
   Promise.resolve(store.source.typical(category)).then(show, () => {});
   return [h("h3", {}, `${title} `, h("b", {}, category)), row];
 }
@@ -27,38 +25,50 @@ export class Viewer {
     return Boolean(this.#box?.open);
   }
 
-  show(card, kind) {
+  show(entry) {
     if (!this.isOpen) {
       this.#box = dialog("viewer");
-      this.#box.addEventListener("cancel", this.onClosed);
+      this.#box.addEventListener("close", this.onClosed);
     }
-    const isPair = companionsOf(card, kind).length > 0;
-    const { keep, reject, suggested, refile, toggleViewer } = this.actions;
+    const card = store.cards.get(entry.id);
+    const suggestion = !isGroup(entry) && card.suggestion;
     const choices = h(
       "div.choices",
       {},
-      button("Keep", () => keep(card), { key: "K", kind: "keep" }),
-      button("Remove", () => reject(card), { key: "X", kind: "reject" }),
-      card.suggestion && button(`To ${card.suggestion}`, () => suggested(card), { key: "S" }),
-      button("Refile…", () => refile(card), { key: "R" }),
-      button("Close", toggleViewer, { key: "Esc" }),
+      choicesFor(entry).map(({ label, action, key }) =>
+        button(label, () => this.actions[action](entry), { key, kind: action }),
+      ),
+      suggestion && button(`To ${suggestion}`, () => this.actions.suggested(entry), { key: "S" }),
+      button("Undo", this.actions.undo, { key: "U", disabled: !store.steps.length }),
+      button("Close", this.actions.toggleViewer, { key: "Esc" }),
     );
-    const stage = h("div.stage", {}, isPair ? sideBySide(card, kind, 1024) : [picture(card, 2048), verdict(card)]);
+    const stage = isGroup(entry) ? sideBySide(entry, 1024, this.actions) : [this.#large(entry, card), verdict(card)];
+    const words = isGroup(entry) ? groupWords(entry) : [heading(card), h("p.path", {}, card.path), ...reasons(card)];
     const about = h(
       "div.about",
       {},
-      heading(card),
-      h("p.path", {}, card.path),
-      reasons(card),
+      words,
+      isProposal(card) && h("p.muted", {}, "Drag its corners to fit."),
       choices,
-      typicalRow("Typical of", card.category),
-      card.suggestion && typicalRow("Typical of the suggested", card.suggestion),
+      (card.box || card.boxes === null) && typicalRow("Typical of", card.category),
+      suggestion && typicalRow("Typical of the suggested", suggestion),
     );
-    fill(this.#box, stage, about);
+    fill(this.#box, h("div.stage", {}, stage), about);
     this.#box.focus();
   }
 
   close() {
     this.#box?.close();
+  }
+
+  #large(entry, card) {
+    const element = picture(card, 2048, { whole: Boolean(card.box) && store.source.isServed });
+    const svg = element.querySelector("svg");
+    if (isProposal(card)) addHandles(svg, card, () => this.actions.reshape(entry));
+    if (card.box) {
+      const draw = (neighbours) => addNeighbours(svg, card, neighbours);
+      Promise.resolve(store.source.boxesBeside(card)).then(draw, () => {});
+    }
+    return element;
   }
 }

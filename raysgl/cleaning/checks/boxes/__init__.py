@@ -1,0 +1,1 @@
+"""The findings about boxes, from the labels alone."""
