@@ -42,4 +42,4 @@ bench: .venv/.bench
 	for name in trainer search embedding serving scale growth review million; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 bench-quality: .venv/.bench
-	for name in cleaning small copies quick detection defects defect_variants papers; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in cleaning flags small copies quick detection defects defect_variants boxes papers; do $(BIN)/python -m benchmarks.$$name || exit; done

@@ -23,6 +23,7 @@ from benchmarks.timing import timed
 from raysgl.cleaning.checks.base import Inspection
 from raysgl.cleaning.checks.boxes.check import BoxCheck
 from raysgl.cleaning.checks.boxes.geometry import overlaps
+from raysgl.cleaning.checks.boxes.table import Boxes
 from raysgl.cleaning.checks.copies import check as copies
 from raysgl.cleaning.checks.copies import siblings
 from raysgl.cleaning.options import CleanOptions
@@ -40,7 +41,7 @@ from raysgl.numerics import unit_rows
 
 SETS, SHARE, SIMILAR = ("bccd", "ppe", "iotkits"), 0.1, 3
 OPTIONS, POOL, QUIET = CleanOptions(), LocalPool(0), Progress(quiet=True)
-Boxes = dict[str, list[Box]]
+ByPath = dict[str, list[Box]]
 
 
 @cache
@@ -50,7 +51,13 @@ def embedded(name: str) -> Dataset:
     return embed_dataset(listed, backbone, OPTIONS.cache, POOL, QUIET)
 
 
-def checked(name: str, boxes: Boxes | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
+def crops_of(name: str) -> pd.DataFrame:
+    dataset = embedded(name)
+    with open_cache(OPTIONS.cache, dataset.backbone.key) as features:
+        return Boxes.of(Inspection(dataset, POOL, OPTIONS, QUIET, cache=features)).sound
+
+
+def checked(name: str, boxes: ByPath | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The boxes' items, and all findings about them with their items' columns."""
     dataset = embedded(name)
     dataset = replace(dataset, annotations=replace(dataset.annotations, boxes=boxes or dataset.annotations.boxes))
@@ -65,7 +72,7 @@ def checked(name: str, boxes: Boxes | None = None) -> tuple[pd.DataFrame, pd.Dat
 untouched = cache(checked)
 
 
-def with_similar_classes(name: str, seed: int) -> tuple[Boxes, set[tuple[str, int]]]:
+def with_similar_classes(name: str, seed: int) -> tuple[ByPath, set[tuple[str, int]]]:
     """A tenth of the boxes get one of the three classes whose mean features are nearest."""
     items = untouched(name)[0]
     is_judged = (items["box"] >= 0) & (items["vector"] != b"")
@@ -126,7 +133,7 @@ def found_again(proposals: pd.DataFrame, missing: pd.DataFrame) -> dict[str, flo
     }
 
 
-def with_dropped(name: str, seed: int) -> tuple[Boxes, pd.DataFrame]:
+def with_dropped(name: str, seed: int) -> tuple[ByPath, pd.DataFrame]:
     items = untouched(name)[0]
     missing = items[items["box"] >= 0].sample(frac=SHARE, random_state=seed)
     gone = set(zip(missing["path"], missing["box"], strict=True))

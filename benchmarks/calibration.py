@@ -1,6 +1,6 @@
-"""Fits the curves of `raysgl.judging`, and measures each on datasets that its fit left out.
+"""Fits the curves of `misfiled` and `off-topic`, and measures each on datasets that its fit left out.
 
-Arguments choose among `off-topic`, `ablation`, `lone` and `names`. The default is all.
+Arguments choose among `off-topic`, `ablation` and `names`. The default is all.
 """
 
 import sys
@@ -25,7 +25,6 @@ from raysgl.numerics import unit_rows
 # How much each group of tasks counts in a fit, and how much more a missed outlier costs than a false flag.
 WEIGHTS = {dirty.HUMAN: 1, dirty.SCRAPE: 3, dirty.FINE: 4, dirty.PLANTED: 6, dirty.MADE: 2}
 MISS_COST = 1.5
-LONE_MISS_COST = 0.6  # with nothing to compare with, a false flag is the worse mistake
 TERMS = ("neighbours", "votes", "centre", "distance", "tightness")
 
 
@@ -37,15 +36,14 @@ class Case:
     labels: np.ndarray
     terms: np.ndarray
     misfiled_odds: np.ndarray
-    found: Any = None
+    found: signals.Signals
 
     def probability(self, curve: np.ndarray) -> np.ndarray:
-        if self.found is None:  # a lone category
-            return expit(self.terms @ curve)
-        return expit(odds.weigh(self.terms @ curve, self.misfiled_odds, self.labels))
+        return expit(odds.weigh(self.terms @ curve, self.misfiled_odds, self.labels).log_odds())
 
 
-def prepare(task: DirtyTask) -> Case:
+def rows_of(task: DirtyTask) -> tuple[DirtyTask, Rows, signals.ByCategory]:
+    """The task comes back in the rows' order."""
     rng = np.random.default_rng(0)
     members = [rng.permutation(np.flatnonzero(task.filed == name)) for name in np.unique(task.filed)]
     rows = Rows.prepare(lambda positions: task.features[positions], members, normalize=True)
@@ -54,8 +52,11 @@ def prepare(task: DirtyTask) -> Case:
     def by_category(function: Callable[..., Any], arguments: Callable[[int], Any]) -> list[Any]:
         return [function(*arguments(category)) for category in range(rows.category_count)]
 
-    if rows.category_count == 1:
-        return Case(task, rows.labels, odds.lone_terms(signals.lone(rows, by_category)), np.zeros(len(rows)))
+    return task, rows, by_category
+
+
+def prepare(task: DirtyTask) -> Case:
+    task, rows, by_category = rows_of(task)
     found = signals.contrast(rows, by_category)
     return Case(task, rows.labels, odds.off_topic_terms(found), found.misfiling.odds, found)
 
@@ -63,13 +64,11 @@ def prepare(task: DirtyTask) -> Case:
 def fit(cases: Sequence[Case], start: Sequence[float], without: int | None = None) -> np.ndarray:
     counts = pd.Series([case.task.group for case in cases]).value_counts()
 
-    miss_cost = MISS_COST if cases[0].found else LONE_MISS_COST
-
     def loss(curve: np.ndarray) -> float:
         total = 0.0
         for case in cases:
             chance, truth = case.probability(curve)[case.task.mask], case.task.truth[case.task.mask]
-            surprise = -np.where(truth, miss_cost * np.log(chance + 1e-4), np.log(1 - chance + 1e-4))
+            surprise = -np.where(truth, MISS_COST * np.log(chance + 1e-4), np.log(1 - chance + 1e-4))
             total += WEIGHTS[case.task.group] / counts[case.task.group] * surprise.mean()
         return total
 
@@ -96,7 +95,7 @@ def fit_and_check(title: str, cases: list[Case], start: Sequence[float]) -> np.n
 def suggestions(cases: list[Case], curve: np.ndarray) -> None:
     parts = []
     for case in cases:
-        weighed = odds.weigh(case.terms @ curve, case.misfiled_odds, case.labels)
+        weighed = odds.weigh(case.terms @ curve, case.misfiled_odds, case.labels).log_odds()
         is_right = np.unique(case.task.filed)[case.found.misfiling.alternative] == case.task.actual
         table = pd.DataFrame(odds.suggestion_terms(case.found, weighed)).assign(
             right=is_right, dataset=case.task.dataset, group=case.task.group
@@ -185,7 +184,7 @@ def fit_names(cases: list[Case]) -> None:
 
 
 def main() -> None:
-    wanted = set(sys.argv[1:]) or {"off-topic", "ablation", "lone", "names"}
+    wanted = set(sys.argv[1:]) or {"off-topic", "ablation", "names"}
     cases = Parallel(-1)(
         delayed(prepare)(task) for task in [*dirty.real_tasks(), *dirty.fixed_tasks(), *dirty.made_tasks(0)]
     )
@@ -193,9 +192,6 @@ def main() -> None:
         suggestions(cases, fit_and_check("OFF_TOPIC_CURVE", cases, odds.OFF_TOPIC_CURVE))
     if "ablation" in wanted:
         ablation(cases)
-    if "lone" in wanted:
-        tasks = dirty.lone_tasks(dirty.fixed_tasks())
-        fit_and_check("LONE_CURVE", Parallel(-1)(delayed(prepare)(task) for task in tasks), odds.LONE_CURVE)
     if "names" in wanted:
         fit_names([case for case in cases if case.task.group == dirty.SCRAPE])
 

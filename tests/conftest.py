@@ -10,7 +10,7 @@ from examples.drawn_parts import draw_product
 from raysgl.features import backbones
 from tests.helpers import LOCAL, SMALL_PARTS, TINY_SEARCH, blobs, dirty_folder
 
-pytest_plugins = ["tests.servers"]
+pytest_plugins = ["tests.servers", "tests.cleaning.reviewing"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -17,7 +17,7 @@ from raysgl.runs.matrix import FEATURES, MEASURES, write_matrix
 from raysgl.runs.session import Session
 from raysgl.sampling import digest
 
-CHECKS_VERSION = 2  # whatever changes a finding needs a new number
+CHECKS_VERSION = 3  # whatever changes a finding needs a new number
 
 
 def evidence_for(

@@ -176,25 +176,9 @@ def test_the_caption_of_a_deleted_picture_is_not_given_to_its_namesake():
     assert raysgl.inspect("d").skipped["path"].tolist() == ["fox/1.txt"]
 
 
-BOXES = {
-    "YOLO": lambda stem: (f"labels/{stem}.txt", "0 0.5 0.5 0.25 0.25\n1 0.1 0.1 0.9 0.1 0.5 0.9\n"),
-    "Pascal VOC": lambda stem: (f"Annotations/{stem}.xml", "<annotation><object><bndbox/></object></annotation>"),
-    "COCO": lambda _: ("annotations.json", '{"images": [], "annotations": [{"bbox": [1, 2, 3, 4]}]}'),
-    "": lambda stem: (f"labels/{stem}.txt", "2 cats on 1 mat\n"),
-}
-
-
-@pytest.mark.parametrize("form", BOXES)
-def test_a_dataset_with_boxes_is_named_and_refused(form, capsys):
+def test_captions_in_a_folder_of_labels_are_no_boxes():
     for number in range(9):
         save(picture(0, number), Path(f"d/images/{number}.png"))
-        name, text = BOXES[form](number)
-        write(Path("d", name), text)
+        write(Path(f"d/labels/{number}.txt"), "2 cats on 1 mat\n")
     clean("d")
-    if not form:
-        assert raysgl.export("run", to="cleaned").summary["sidecars"] == 9
-        return
-    assert f"This is a {form} dataset" in capsys.readouterr().err
-    for command in (lambda: raysgl.export("run", to="cleaned"), lambda: raysgl.quarantine("run", apply=True)):
-        with pytest.raises(raysgl.RaysglError, match=f"a {form} dataset"):
-            command()
+    assert raysgl.export("run", to="cleaned").summary["sidecars"] == 9

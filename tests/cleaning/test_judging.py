@@ -60,11 +60,11 @@ def test_the_likelihood_finds_the_noise_and_ignores_a_useless_classifier():
     filed = np.where((true == 0) & (rng.random(20_000) < 0.3), 1, true)
     candidates = (filed[:, None] + np.arange(3)) % 3
     scores = np.take_along_axis(scores, candidates[None], axis=2)
-    confusion, weights = Confusion(candidates, np.bincount(filed)), np.ones(2)
+    confusion, weights = Confusion(candidates, np.bincount(filed), np.eye(3)), np.array([1, 1, 0, 0, 0])
     for _ in range(8):
-        weights = likeliest_weights(scores, confusion.rates, weights)
-        confusion.fit(blend(scores, weights))
-    np.testing.assert_allclose(weights, [4, 0], atol=0.25)
+        weights = likeliest_weights(scores, candidates, confusion.rates, weights)
+        confusion.fit(blend(scores, candidates, weights))
+    np.testing.assert_allclose(weights, [4, 0, 0, 0, 0], atol=0.25)
     np.testing.assert_allclose(confusion.rates[filed == 1][0], [1, 0, 0.3], atol=0.03)
 
 

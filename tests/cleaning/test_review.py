@@ -1,15 +1,12 @@
 """`raysgl review`, with a real server and a real browser."""
 
 import json
-import re
 import shutil
-import subprocess
 import urllib.error
 import urllib.request
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from playwright.sync_api import expect
 from selenium import webdriver
@@ -18,42 +15,8 @@ import raysgl
 from raysgl.cleaning.decisions.log import Choice
 from raysgl.cleaning.review.catalogue import View
 from raysgl.cleaning.review.state import Change, Review
-from tests.helpers import LOCAL, RAYSGL, blobs, contents, decide, picture, save, wait_for
-
-
-@pytest.fixture
-def server(cleaned):
-    with subprocess.Popen([*RAYSGL, "review", "run"], stdout=subprocess.PIPE, text=True) as process:
-        process.link = re.search(r"http\S+", process.stdout.readline())[0]
-        yield process
-        process.kill()
-
-
-@pytest.fixture
-def open_page(browser, server):
-    context, problems = browser.new_context(viewport={"width": 1300, "height": 900}), []
-
-    def opened(view=""):
-        page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.goto(server.link + view)
-        page.locator(".card, .tile").first.wait_for()
-        return page
-
-    yield opened
-    context.close()
-    assert not problems
-
-
-def on_disk():
-    rows = pd.read_csv("run/decisions.csv", keep_default_na=False).query("decision != ''")
-    return {row.path: f"{row.decision} {row.to}".strip() for row in rows.itertuples()}
-
-
-def press(page, *keys, decided):
-    for key in keys:
-        page.keyboard.press(key)
-    expect(page.locator("#decided")).to_have_text(f"{decided} decided")
+from tests.cleaning.reviewing import on_disk, press
+from tests.helpers import LOCAL, blobs, contents, decide, picture, save, wait_for
 
 
 def test_one_key_for_each_picture_and_a_kill_loses_nothing(server, open_page):
@@ -83,9 +46,9 @@ def test_from_the_overview_to_the_export(cleaned, open_page):
     press(page, "s", "Escape", decided=1)
     page.go_back()
     page.locator(".tile", has_text="The same picture").click()
-    expect(page.locator("[data-stays=true] figcaption")).to_have_text("fox/fox0.png")
-    page.get_by_role("button", name="Keep only this").last.click()
-    expect(page.locator("[data-stays=true] figcaption")).to_have_text("fox/copy.jpg")
+    expect(page.locator("[data-stays=true] figcaption")).to_have_text(["fox/fox0.png", "fox/copy.jpg"])
+    page.locator("figure", has_text="copy.jpg").get_by_role("button").click()
+    expect(page.locator("[data-stays=true] figcaption")).to_have_text(["fox/copy.jpg"])
 
     page.get_by_role("link", name="Plan and export").click()
     for button, words in {"Export": "Wrote 73 images", "Apply": "3 moved", "Restore": "3 restored"}.items():

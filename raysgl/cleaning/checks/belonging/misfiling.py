@@ -47,16 +47,16 @@ def find_misfiling(rows: Rows, discriminant: Discriminant, kernel: Classifier | 
     """The data chooses the blend of the classifiers. Each pass learns from the last one's posterior."""
     memberships = as_memberships(rows.labels[:, None], np.ones((len(rows), 1)), rows.category_count)
     candidates, linear = _shortlist(discriminant.scores(memberships, SHRINKAGE), rows)
-    confusion = Confusion(candidates, rows.sizes)
+    confusion = Confusion(candidates, rows.sizes, rows.centres @ rows.centres.T)
     for number in range(PASSES):
         classifiers = [pick(discriminant.scores(memberships, SHRINKAGE), candidates) if number else linear]
         if kernel:
             classifiers.append(pick(kernel.scores(memberships), candidates))
         scores = np.stack([_standardised(classifier) for classifier in classifiers])
-        weights = np.full(len(scores), 2 / len(scores))
+        weights = np.append(np.full(len(scores), 2 / len(scores)), np.zeros(rows.category_count))
         for _ in range(4):
-            weights = likeliest_weights(scores, confusion.rates, weights)
-            prior = blend(scores, weights)
+            weights = likeliest_weights(scores, candidates, confusion.rates, weights)
+            prior = blend(scores, candidates, weights)
             confusion.fit(prior)
         posterior = confusion.posterior(prior)
         memberships = as_memberships(candidates, posterior, rows.category_count)

@@ -76,9 +76,18 @@ class Rows:
         return first_alike(self.alike_sets)
 
     @cached_property
+    def centres(self) -> np.ndarray:
+        """Each category's mean direction."""
+        return unit_rows(self._means)
+
+    @cached_property
+    def _means(self) -> np.ndarray:
+        return np.array([self.directions[part][:SAMPLE].mean(axis=0) for part in self.slices])
+
+    @cached_property
     def _mean(self) -> np.ndarray:
         """Of the categories' means: one huge category must not be the origin."""
-        return np.mean([self.directions[part][:SAMPLE].mean(axis=0) for part in self.slices], axis=0)
+        return self._means.mean(axis=0)
 
     def centred(self, rows: np.ndarray) -> np.ndarray:
         """Without what all rows share, and of length 1 again. Classifiers see these."""

@@ -4,17 +4,21 @@ import numpy as np
 import pandas as pd
 
 from raysgl.cleaning.checks.base import Check, Inspection
-from raysgl.cleaning.checks.boxes import classes, objects, odds
+from raysgl.cleaning.checks.boxes import classes, objects
 from raysgl.cleaning.checks.boxes.doubles import find_doubles
+from raysgl.cleaning.checks.boxes.empty import empty_probability
+from raysgl.cleaning.checks.boxes.geometry import overlaps
 from raysgl.cleaning.checks.boxes.kinds import BAD_BOX, BOX_KINDS, DOUBLE_BOX, EMPTY_BOX, MISSING_BOX, WRONG_CLASS
 from raysgl.cleaning.checks.boxes.table import Boxes, as_items, in_shares
 from raysgl.cleaning.checks.copies.check import copies_and_look_alikes
 from raysgl.cleaning.checks.findings import Findings, Note, Report
+from raysgl.data.annotations import CORNERS
 from raysgl.data.items import box_vectors
 from raysgl.errors import RaysglError, some_of
 from raysgl.sampling import rng_for
 
 LEAST_UNBOXED, UNBOXED_PEAK = 20, 0.2  # objects, and the peak from which they are counted
+DOUBTED, ON_THE_BOX = 0.3, 0.3  # a probability, and an intersection over union
 DIGITS = 6
 
 
@@ -25,41 +29,57 @@ class BoxCheck(Check):
         if inspection.dataset.annotations is None:
             return Report()
         boxes = Boxes.of(inspection)
-        sound, first = boxes.sound, len(inspection.images)
-        positions = first + sound.index.to_numpy()
-        labels, names = pd.factorize(sound["category"], sort=True)
-        sets = _sets(inspection, sound)
-        bad = boxes.table[boxes.table["problem"] != ""]
-        report = Report([Findings(BAD_BOX, first + bad.index.to_numpy(), detail=bad["problem"].to_numpy())])
+        sets = _sets(inspection, boxes.sound)
+        obstacle = _obstacle(boxes, sets)
+        labels, names = pd.factorize(boxes.sound["category"], sort=True)
+        found = None if obstacle else objects.look_for_objects(inspection, boxes, labels, sets)
+        sound = _with_class_verdicts(boxes.sound, found, sets, rng_for(inspection.options.seed, "classes"))
 
-        table, tokens = boxes.table, None
-        if obstacle := _obstacle(boxes, sets):
-            report.notes.append(Note("not-checked", f"Not checked: missing and empty boxes. {obstacle}"))
+        bad, judged = boxes.table[boxes.table["problem"] != ""], sound[sound["doubt"].notna()]
+        doubles = find_doubles(sound, sound["doubt"])
+        first, table = len(inspection.images), boxes.table  # a box's position is `first` more than its row in `table`
+        findings = [
+            Findings(BAD_BOX, first + bad.index, detail=bad["problem"].to_numpy()),
+            Findings(WRONG_CLASS, first + judged.index, judged["doubt"].to_numpy(), judged["alternative"].to_numpy()),
+            Findings(DOUBLE_BOX, first + doubles["spare"].to_numpy(), other=first + doubles["other"].to_numpy()),
+        ]
+        notes = _unjudged_notes(sound["category"][sound["doubt"].isna()]) if len(names) > 1 else []
+        if found is None:
+            notes.append(Note("not-checked", f"Not checked: missing and empty boxes. {obstacle}"))
         else:
-            sightings = objects.look_for_objects(inspection, boxes, labels, sets)
-            proposals = sightings.proposals.assign(category=names[sightings.proposals["label"]])
-            missing = odds.missing_probability(sightings, labels).round(DIGITS)
-            report.findings += [
-                Findings(MISSING_BOX, first + len(table) + np.arange(len(proposals)), missing),
-                Findings(EMPTY_BOX, positions, odds.empty_probability(sightings, labels).round(DIGITS)),
-            ]
-            report.notes += _unboxed_notes(proposals, sound)
-            table, tokens = pd.concat([table, proposals], ignore_index=True), sightings.tokens
+            findings.append(Findings(EMPTY_BOX, first + sound.index, empty_probability(found, labels).round(DIGITS)))
+        if found and found.proposals is None:
+            notes.append(Note("not-checked", "Not checked: missing boxes. Too few objects are recognised."))
+        elif found and found.proposals is not None:
+            proposals = _without_mislabelled(found.proposals.assign(category=names[found.proposals["label"]]), sound)
+            places = first + len(table) + np.arange(len(proposals))
+            findings.append(Findings(MISSING_BOX, places, proposals["probability"].to_numpy().round(DIGITS)))
+            notes += _unboxed_notes(proposals, sound)
+            table = pd.concat([table, proposals], ignore_index=True)
+        return Report(findings, notes, boxes=as_items(table, inspection.readable), sizes=boxes.sizes)
 
-        if len(sound):
-            features = classes.described(box_vectors(sound), tokens, in_shares(sound))
-            rng = rng_for(inspection.options.seed, "classes")
-            verdicts = classes.judge_classes(features, labels, sets[sound["picture"]], rng)
-            is_judged = ~np.isnan(verdicts.probability)
-            scores, others = verdicts.probability[is_judged].round(DIGITS), names[verdicts.alternative[is_judged]]
-            doubles = first + find_doubles(sound, pd.Series(verdicts.probability, sound.index))
-            report.findings += [
-                Findings(WRONG_CLASS, positions[is_judged], scores, related=others.to_numpy()),
-                Findings(DOUBLE_BOX, doubles["spare"].to_numpy(), other=doubles["other"].to_numpy()),
-            ]
-            report.notes += _unjudged_notes(sound["category"][~is_judged]) if len(names) > 1 else []
-        report.boxes, report.sizes = as_items(table, inspection.readable), boxes.sizes
-        return report
+
+def _with_class_verdicts(
+    boxes: pd.DataFrame, found: objects.Objects | None, sets: np.ndarray, rng: np.random.Generator
+) -> pd.DataFrame:
+    """`doubt` is the probability that the class is wrong, and `alternative` the likeliest other."""
+    if boxes.empty:
+        return boxes.assign(doubt=np.nan, alternative="")
+    labels, names = pd.factorize(boxes["category"], sort=True)
+    features = classes.described(box_vectors(boxes), found.tokens if found else None, in_shares(boxes))
+    verdicts = classes.judge_classes(features, labels, sets[boxes["picture"]], rng)
+    return boxes.assign(doubt=verdicts.probability.round(DIGITS), alternative=names[verdicts.alternative])
+
+
+def _without_mislabelled(proposals: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
+    """An object whose box has the wrong class needs no second one."""
+    doubted = boxes[boxes["doubt"] >= DOUBTED]
+    explained = []
+    for (picture, name), own in doubted.groupby(["picture", "alternative"]):
+        near = proposals[(proposals["picture"] == picture) & (proposals["category"] == name)]
+        shares = overlaps(near[CORNERS].to_numpy(), own[CORNERS].to_numpy())
+        explained += near.index[shares.max(axis=1) > ON_THE_BOX].tolist()
+    return proposals.drop(explained)
 
 
 def _sets(inspection: Inspection, boxes: pd.DataFrame) -> np.ndarray:
