@@ -1,6 +1,6 @@
 """`clean` on object-detection datasets, with mistakes planted in their boxes, and against people's corrections.
 
-Arguments choose among `classes`, `dropped`, `platelets`, `leaks` and `speed`. The default is all.
+Arguments choose among `classes`, `dropped`, `empty`, `platelets`, `leaks` and `speed`. The default is all.
 """
 
 import itertools
@@ -152,6 +152,31 @@ def dropped() -> None:
     show("A tenth of the boxes dropped", table.assign(mean=table.mean(axis=1)), 3)
 
 
+def empty() -> None:
+    """For one box in 25, another of its class and size is put down where it touches no box."""
+    rows = {}
+    for name in SETS:
+        rng, annotations, planted = np.random.default_rng(1), embedded(name).annotations, set()
+        items, boxes = untouched(name)[0], {path: list(own) for path, own in annotations.boxes.items()}
+        for box in items[items["box"] >= 0].sample(frac=0.04, random_state=1).itertuples():
+            whole = np.ones(2) if annotations.in_shares else np.array([box.width, box.height])
+            sides = np.array([box.right - box.left, box.bottom - box.top]) / [box.width, box.height] * whole
+            starts = rng.random((30, 2)) * (whole - sides)
+            places = np.hstack([starts, starts + sides])
+            for place in places[overlaps(places, np.array([one.corners for one in boxes[box.path]])).max(axis=1) == 0][
+                :1
+            ]:
+                planted.add((box.path, len(boxes[box.path])))
+                boxes[box.path].append(Box(box.category, tuple(place.tolist())))
+        found = checked(name, boxes)[1].query("kind == 'empty-box'")
+        truth = [key in planted for key in zip(found["path"], found["box"], strict=True)]
+        rows[name] = {
+            "AP": average_precision_score(truth, found["score"]),
+            "F1": f1_score(truth, found["score"] >= 0.5),
+        }
+    show("Empty boxes", pd.DataFrame(rows), 3)
+
+
 def added_platelets() -> tuple[set[str], pd.DataFrame]:
     """The pictures that people labelled again, and the platelets that they added."""
     table = pd.read_csv(data_folder() / "boxes/bccd-corrections.csv")
@@ -187,7 +212,7 @@ def leaks() -> None:
         rows[title] = {
             "with a sibling": truth.sum(),
             "recall": truth[found].sum() / truth.sum(),
-            "precision": truth[found].mean(),
+            "precision": truth[found].mean() if len(found) else np.nan,
         }
     show("Leaks in ppe, as its owner split it again", pd.DataFrame(rows), 3)
 
@@ -210,6 +235,6 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (classes, dropped, platelets, leaks, speed)}
+    parts = {part.__name__: part for part in (classes, dropped, empty, platelets, leaks, speed)}
     for part_name in sys.argv[1:] or parts:
         parts[part_name]()

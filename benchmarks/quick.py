@@ -27,7 +27,7 @@ def files_of(task: dirty.DirtyTask) -> list[Path]:
 
 
 def quick_features(files: list[Path]) -> np.ndarray:
-    backbone = replace(backbones.resolve(backbones.DEFAULT), engine=backbones.QUICK)
+    backbone = replace(backbones.with_whole_frame(backbones.resolve(backbones.DEFAULT)), engine=backbones.QUICK)
     listed = open_data(Images(files), Reading())
     embedded = embed_dataset(listed, backbone, CacheOptions().cache, LocalPool(0), Progress(quiet=True))
     return embedded.take(np.arange(len(files)))

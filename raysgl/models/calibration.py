@@ -22,6 +22,7 @@ CURVE_ALONE = (0.0, 9.15, -7.42, 2.73)
 PRIOR = 0.1  # the share of outliers that is assumed among new images
 SEPARATIONS = (2.5, 20.0)  # the range that the fit has seen
 USUAL_SEPARATION = 10.0
+LEAST_FALSE_ALARMS = 0.01
 DEFECT_SLOPE = 1.5  # log odds for each unit of a defect's score. With no defects to fit to, it is a convention
 
 
@@ -42,7 +43,8 @@ class Calibration:
         # they say about outliers, so the more the separation is taken to be the usual one.
         overlap = np.clip(1 - gap / spread / SEPARATIONS[0], 0, 1)
         separation = float(max(gap / spread, SEPARATIONS[0]) + overlap**2 * (USUAL_SEPARATION - SEPARATIONS[0]))
-        return cls(centre, spread, separation, CURVE_ALONE if alone else CURVE, PRIOR)
+        fitted = cls(centre, spread, separation, CURVE_ALONE if alone else CURVE, PRIOR)
+        return fitted if alone else fitted.hugging(own)
 
     @classmethod
     def validated(cls, own: np.ndarray, negatives: np.ndarray) -> "Calibration":
@@ -59,7 +61,7 @@ class Calibration:
         shares = np.concatenate([weights * targets, weights * (1 - targets)])
         line = LogisticRegression(C=1e7, tol=1e-8, max_iter=500).fit(rows, is_outlier, sample_weight=shares)
         slope, constant = max(float(line.coef_[0, 0]), 1e-3), float(line.intercept_[0])
-        return cls(centre, spread, separation, (0.0, slope, constant, 0.0), PRIOR)
+        return cls(centre, spread, separation, (0.0, slope, constant, 0.0), PRIOR).hugging(own)
 
     @classmethod
     def around(cls, threshold: float) -> "Calibration":
@@ -70,6 +72,11 @@ class Calibration:
         """The same curve, with a probability of 0.5 at this score."""
         steepness, slope, constant, apart = self.curve
         return replace(self, curve=(steepness, slope, constant - float(self.log_odds(np.array(z))), apart))
+
+    def hugging(self, own: np.ndarray) -> "Calibration":
+        """The negatives cannot say where in a wide gap to cut. Kinds that nobody has seen lie in it, so cut early."""
+        farthest = threshold_for(self.z(own), LEAST_FALSE_ALARMS)
+        return self.moved_to(farthest) if farthest < self.z_at(0.5) else self
 
     def flagging(self, false_alarms: float | None, held_out: np.ndarray) -> "Calibration":
         """Moved so that this share of good rows is flagged, if one is given. `held_out` is their strangeness."""

@@ -10,6 +10,7 @@ import pytest
 from examples.drawn_parts import draw_product
 from raysgl.cli.commands import raysgl as commands
 from raysgl.options import Options
+from tests.cleaning.drawn_boxes import as_yolo, draw_scenes
 from tests.helpers import LOCAL, ROOT, TINY, dirty_folder, photo_folder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -48,6 +49,7 @@ def small_world(monkeypatch):
     draw_product(Path("parts"), 6, 1)
     for name in ("new_parts", "good_parts"):
         shutil.copytree("parts/train/good", name)
+    as_yolo(Path("scenes"), draw_scenes(Path("scenes"), 6))
     photo_folder(Path("new_photos"), count=2)
     Path("decisions.csv").write_text("content,decision\n")
 

@@ -65,7 +65,7 @@ def test_features_match_the_reference(backbone, real_data, need_backbone):
     pd.DataFrame(
         {"path": [real_data / "features" / path for path in reference["path"][::150]], "category": "x"}
     ).to_csv("list.csv")
-    ours, _ = embed("list.csv", backbone)
+    ours, _ = embed("list.csv", backbone, frame="centre")
     assert (unit_rows(ours["features"]) * unit_rows(reference["features"][::150].astype(np.float32))).sum(
         axis=1
     ).min() > 0.99

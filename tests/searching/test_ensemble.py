@@ -172,3 +172,14 @@ def test_the_tables_are_for_the_served_threshold(options):
     assert shares.tolist() == pytest.approx([scored[is_own].mean(), scored[~is_own].mean()])
     if options:
         assert metrics["false_alarms"].mean() == pytest.approx(0.2, abs=0.06)
+
+
+def test_a_wide_gap_to_the_negatives_does_not_let_unseen_kinds_pass(real_data):
+    caltech, scenes = (np.load(real_data / f"features/{name}-dinov2-small.npz") for name in ("caltech10", "scene15"))
+    is_chosen = np.isin(caltech["category"], ["airplanes", "faces", "ketch", "motorbikes"])
+    data = {key: caltech[key][is_chosen] for key in ("features", "category", "split")}
+    faces = raysgl.load(raysgl.evaluate(data, out="run", methods="ensemble", **LOCAL).out)["faces"]
+    offices = scenes["features"][np.char.lower(scenes["category"]) == "office"]
+    own = data["features"][(data["category"] == "faces") & (data["split"] == "test")]
+    assert np.mean(faces.probability(offices) < 0.5) < 0.1
+    assert np.mean(faces.probability(own) < 0.5) > 0.9

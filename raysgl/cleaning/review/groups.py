@@ -41,7 +41,7 @@ class Group:
 def linked_sets(findings: pd.DataFrame) -> pd.Series:
     """For each item that these findings relate to another, a number that it shares with all that it is linked to."""
     ids, pairs = np.unique(findings[["item", "other"]].to_numpy(), return_inverse=True)
-    return pd.Series(components(pairs.reshape(-1, 2).tolist(), len(ids)), ids)
+    return pd.Series(components(zip(*pairs.reshape(-1, 2).T, strict=True), len(ids)), ids)
 
 
 def find_groups(outcome: Outcome, kind: str) -> dict[int, Group]:

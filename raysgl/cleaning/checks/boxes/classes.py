@@ -15,7 +15,7 @@ from raysgl.cleaning.checks.belonging.rows import Rows
 from raysgl.numerics import blocks, unit_rows
 
 LEAST_BOXES, LEAST_SETS = 8, 3  # in a class that is judged
-SHAPE_WEIGHT, TOKEN_WEIGHT = 0.2, 1.0
+SHAPE_WEIGHT, TOKEN_WEIGHT = 0.5, 1.0
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,13 @@ USUAL_COUNT, USUAL_SHARE = 8, 0.3  # two classes that share so many of their box
 def find_doubles(boxes: pd.DataFrame, doubt: pd.Series) -> pd.DataFrame:
     """`spare` and `other`, by the index of `boxes`. Of two classes the more doubtful is spare, and else the later."""
     ordered = boxes.loc[doubt.reindex(boxes.index).fillna(0).round(1).sort_values(kind="stable").index]
-    corners, classes, found = ordered[CORNERS].to_numpy(), ordered["category"].to_numpy(), []
+    corners, classes = ordered[CORNERS].to_numpy(), ordered["category"].to_numpy()
+    found: list[tuple[int, int]] = []
     for rows in ordered.groupby("picture").indices.values():
         least = np.where(classes[rows, None] == classes[rows], OF_ONE_CLASS, OF_TWO_CLASSES)
         later, earlier = np.nonzero(np.tril(overlaps(corners[rows], corners[rows]) >= least, -1))
         found += zip(rows[later], rows[earlier], strict=True)
-    spare, other = np.array(found, dtype=int).reshape(-1, 2).T
+    spare, other = np.array(found, dtype=np.int64).reshape(-1, 2).T
     pairs = pd.DataFrame({"spare": ordered.index[spare], "other": ordered.index[other]})
     first, second = np.sort(np.column_stack([classes[spare], classes[other]]), axis=1).T
     counts, sizes = pairs.groupby([first, second])["spare"].transform("size"), boxes["category"].value_counts()

@@ -87,6 +87,10 @@ def missing_probabilities(
         clues, is_hit, weights = map(np.concatenate, zip(*parts, strict=True))
         if is_hit.sum() < LEAST_FOUND:
             return None
+        # Where the networks never err, these say what a miss is: a sighting with no peak and no support.
+        faint = np.column_stack([np.zeros((is_hit.sum(), 2)), clues[is_hit, 2:]])
+        clues, is_hit = np.vstack([clues, faint]), np.append(is_hit, np.zeros(len(faint), bool))
+        weights = np.append(weights, np.ones(len(faint)))
         rising = [1, 1, -1, 0, 1, 0, 1, -1, -1, -1, -1, 0, 0, 0, 0]  # how each clue may bear on the answer
         model = HistGradientBoostingClassifier(
             max_iter=80,

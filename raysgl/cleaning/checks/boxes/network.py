@@ -9,6 +9,8 @@ from scipy.special import expit
 from raysgl.cleaning.checks.boxes.geometry import centrality, patch_centres
 
 HIDDEN, STEPS, BATCH = 192, 500, 512
+DROPOUT = 0.3  # of the inputs. Without it, the network learns by heart which objects have no box
+CONTEXT, CONTEXT_GAIN = 48, 1.5  # features that a patch sees of each of its four neighbours, and their scale
 MOST_ROWS = 60_000
 BACKGROUND_WEIGHT = 0.25  # a patch outside every box is drawn this much less often than one in a middle
 
@@ -46,7 +48,7 @@ class Network:
 
     def predict(self, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each patch: each class's probability, and its box in shares of the picture."""
-        rows = tokens.reshape(-1, tokens.shape[2]).astype(np.float32)
+        rows = _with_context(tokens)
         outputs = np.maximum(rows @ self.hidden + self.hidden_bias, 0) @ self.output + self.output_bias
         sides = np.exp(outputs[:, -2:].clip(-4, 2)) / 5
         middles = patch_centres(*tokens.shape[:2]) + outputs[:, -4:-2] * sides / 4
@@ -73,8 +75,10 @@ def train_network(examples: Examples, seed: int, *, device: str = "cpu") -> Netw
     hidden, hidden_bias, output, output_bias = parameters
     optimiser = torch.optim.AdamW(parameters, weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, total_steps=STEPS, pct_start=0.1)
+    masks = torch.tensor((rng.random((1024, width)) >= DROPOUT) / (1 - DROPOUT), dtype=torch.float32, device=device)
     for batch in torch.tensor(rng.integers(len(rows), size=(STEPS, BATCH)), device=device):
-        outputs = torch.relu(rows[batch] @ hidden + hidden_bias) @ output + output_bias
+        inputs = rows[batch] * masks[torch.tensor(rng.integers(len(masks), size=BATCH), device=device)]
+        outputs = torch.relu(inputs @ hidden + hidden_bias) @ output + output_bias
         of_classes = functional.binary_cross_entropy_with_logits(outputs[:, :-4], middles[batch], reduction="none")
         of_shapes = functional.smooth_l1_loss(outputs[:, -4:], shapes[batch], reduction="none", beta=0.2)
         loss = of_classes.sum(dim=1) + 0.3 * middles[batch].amax(dim=1) * of_shapes.sum(dim=1)
@@ -86,8 +90,18 @@ def train_network(examples: Examples, seed: int, *, device: str = "cpu") -> Netw
     return Network(first / spread, first_bias - mean @ first / spread, second, second_bias)
 
 
+def _with_context(tokens: np.ndarray) -> np.ndarray:
+    """A row for each patch: its token, and how its neighbours differ from it, in a fixed random projection."""
+    width = tokens.shape[2]
+    projection = np.random.default_rng(0).normal(0, width**-0.5, (width, min(CONTEXT, width))).astype(np.float32)
+    near = np.pad(tokens.astype(np.float32) @ projection, ((1, 1), (1, 1), (0, 0)), mode="edge")
+    neighbours = [near[:-2, 1:-1], near[2:, 1:-1], near[1:-1, :-2], near[1:-1, 2:]]
+    rows = np.concatenate([tokens, *(CONTEXT_GAIN * (one - near[1:-1, 1:-1]) for one in neighbours)], axis=2)
+    return rows.reshape(-1, rows.shape[2])
+
+
 def _examples(picture: Boxed, class_count: int, most: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    tokens = picture.tokens.reshape(-1, picture.tokens.shape[2])
+    tokens = _with_context(picture.tokens).astype(np.float16)
     middles, shapes = np.zeros((len(tokens), class_count), np.float32), np.zeros((len(tokens), 4), np.float32)
     if len(picture.boxes):
         central = centrality(picture.boxes, *picture.tokens.shape[:2])

@@ -9,7 +9,7 @@ from raysgl.cleaning.checks.base import Inspection
 from raysgl.numerics import blocks, unit_rows
 
 AUGMENTED = re.compile(r"([^/]+)\.rf\.[0-9a-f]{32}\.\w+$")
-UNRELATED = 0.9  # two uploads may share a name, so siblings must be nearer than this share of random pairs
+UNRELATED = 0.5  # two uploads may share a name, so siblings must be nearer than this share of random pairs
 
 
 def sibling_pairs(inspection: Inspection, split_order: pd.Series) -> np.ndarray:

@@ -84,7 +84,7 @@ class BoxTable:
     @classmethod
     def of(cls, file: str, table: Table, named: Columns) -> "BoxTable | None":
         geometry = Geometry.of(table)
-        return geometry and cls(file, table, find_meaning(table, named), geometry)
+        return cls(file, table, find_meaning(table, named), geometry) if geometry else None
 
     def rows(self) -> Iterator[UserRow]:
         return self.meaning.rows(self.table)
@@ -135,7 +135,8 @@ def rewritten_table(
     table: BoxTable, picture_of: PictureOf, annotations: Annotations, changes: Changes, *, is_moved: bool
 ) -> bytes:
     """With the same columns. If `is_moved`, a row names its picture by its path in the export."""
-    meaning, rows, first_rows = table.meaning, [], {}
+    meaning, rows = table.meaning, []
+    first_rows: dict[str, dict[str, str]] = {}
     counts: Counter[str] = Counter()
     for row in table.rows():
         if (picture := picture_of(row)) is None or picture not in changes.exported:

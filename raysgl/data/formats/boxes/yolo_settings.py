@@ -80,6 +80,7 @@ def _with_local_paths(file: str, settings: dict[str, Any], tree: Tree, places: s
         return posixpath.relpath(place, posixpath.dirname(file) or ".") if place else value
 
     document, lines = yaml.compose(tree.text(file), yaml.BaseLoader), tree.read(file).splitlines(keepends=True)
+    assert isinstance(document, yaml.MappingNode)
     for key, node in reversed([] if document.flow_style else document.value):
         if key.value == "path" or (plain_split(key.value) and settings[key.value]):
             last = node.value[-1] if isinstance(node, yaml.SequenceNode) and not node.flow_style else node
