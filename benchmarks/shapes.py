@@ -37,6 +37,7 @@ SHAPES = [
     Shape("40% wrong", 12, 80, 0.4, "random"),
     Shape("25% confused", 12, 80, 0.25),
     Shape("foreign", 5, 100, 0.1, "foreign"),
+    Shape("a few foreign", 3, 30, 0.03, "foreign"),
     Shape("untouched", 12, 80, 0),
     Shape("untouched", 6, 200, 0, unevenness=20),
     Shape("untouched", 150, 12, 0),

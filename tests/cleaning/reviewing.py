@@ -18,7 +18,7 @@ def reviewed(cleaned):
 
 
 @pytest.fixture
-def server(reviewed):
+def review_server(reviewed):
     with subprocess.Popen([*RAYSGL, "review", "run"], stdout=subprocess.PIPE, text=True) as process:
         process.link = re.search(r"http\S+", process.stdout.readline())[0]
         yield process
@@ -26,13 +26,13 @@ def server(reviewed):
 
 
 @pytest.fixture
-def open_page(browser, server):
+def open_page(browser, review_server):
     context, problems = browser.new_context(viewport={"width": 1300, "height": 900}), []
 
     def opened(view=""):
         page = context.new_page()
         page.on("pageerror", lambda error: problems.append(error))
-        page.goto(server.link + view)
+        page.goto(review_server.link + view)
         page.locator(".card, .tile").first.wait_for()
         return page
 

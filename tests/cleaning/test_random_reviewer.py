@@ -67,7 +67,7 @@ class Tab:
             assert self.press(key) is None
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
 def test_decisions_hold_what_was_on_the_screen(open_page, seed):
     rng, model = random.Random(seed), {}
     tab, other = (Tab(open_page("#screen=queue&undecided=true"), model) for _ in range(2))

@@ -19,7 +19,7 @@ from tests.cleaning.reviewing import on_disk, press
 from tests.helpers import LOCAL, blobs, contents, decide, picture, save, wait_for
 
 
-def test_one_key_for_each_picture_and_a_kill_loses_nothing(server, open_page):
+def test_one_key_for_each_picture_and_a_kill_loses_nothing(review_server, open_page):
     page, other = open_page("#screen=queue"), open_page("#screen=queue")
     paths = [card.get_attribute("data-path") for card in page.locator(".card").all()]
     press(page, "x", "k", "k", "x", decided=4)
@@ -27,7 +27,7 @@ def test_one_key_for_each_picture_and_a_kill_loses_nothing(server, open_page):
     press(page, "r", "Enter", decided=4)
     expect(other.locator(".card > .verdict")).to_have_count(4)
     press(page, "Shift+ArrowRight", "Shift+ArrowRight", "k", decided=7)
-    server.kill()
+    review_server.kill()
     assert list(on_disk()) == paths[:7]
     assert [on_disk()[path] for path in paths[:3]] == ["reject", "keep", "keep"]
     page.keyboard.press("x")
@@ -71,8 +71,8 @@ def test_any_image_can_be_found_and_a_rejection_offers_its_like(open_page):
     press(page, "k", decided=1 + selected)
 
 
-def test_the_server_answers_only_its_own_page(server):
-    base, token = server.link.split("/?")
+def test_the_server_answers_only_its_own_page(review_server):
+    base, token = review_server.link.split("/?")
     item = Review("run").queue(View())[0]
 
     def status(path, body=None, **headers):
@@ -140,14 +140,14 @@ def test_a_batch_is_judged_against_a_cleaned_dataset(cleaned):
 
 
 @pytest.mark.slow
-def test_firefox(server):
+def test_firefox(review_server):
     """Playwright drives only its own build of Firefox."""
     if not (shutil.which("firefox") and shutil.which("geckodriver")):
         pytest.skip("Firefox or geckodriver is not installed")
     options = webdriver.FirefoxOptions()
     options.add_argument("-headless")
     with webdriver.Firefox(options, webdriver.FirefoxService(shutil.which("geckodriver"))) as firefox:
-        firefox.get(f"{server.link}#screen=queue")
+        firefox.get(f"{review_server.link}#screen=queue")
         wait_for(lambda: firefox.execute_script("return document.querySelector('.card img')?.naturalWidth"), 30)
         webdriver.ActionChains(firefox).send_keys("xk ").perform()
         wait_for(

@@ -25,6 +25,7 @@ def test_a_device_counts_once_a_kernel_has_run():
     assert devices.tried_device("cuda:99").problem
 
 
+@pytest.mark.slow
 def test_a_gpu_that_torch_cannot_use_leaves_the_work_to_every_core(cluster, capsys):
     if devices.usable_device().name == "cuda":
         pytest.skip("the GPU here works")

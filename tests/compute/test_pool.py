@@ -105,7 +105,7 @@ def test_a_dead_address_is_reported_at_once():
         raysgl.search(*blobs(), address=f"127.0.0.1:{free_port()}", tracking=False)
 
 
-@pytest.mark.parametrize("workers", [pytest.param(0, marks=pytest.mark.slow), 1])
+@pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_the_python_functions_change_no_global_state(workers):
     script = ROOT / "tests/service/global_state.py"
     photo_folder(Path("photos"), count=9)

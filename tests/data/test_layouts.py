@@ -69,7 +69,8 @@ def test_numbered_folders_beside_their_tables_are_shards():
 
 def test_one_good_category_and_its_defects():
     found = tree("train/good", "test/good", "test/crack", "ground_truth/crack")
-    assert found.summary["categories"] == {"crack": 6, "good": 12}
+    assert found.summary["categories"] == {"d": 18}
+    assert raysgl.inspect("d", task="categories").summary["categories"] == {"crack": 6, "good": 12}
 
 
 def test_masks_by_name_are_counted_with_the_sidecars():

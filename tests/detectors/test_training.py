@@ -110,7 +110,7 @@ def test_proximal_steps_agree_and_only_shrink(before, group, lasso):
     stacked, compiled = torch.tensor(before)[None, None], before.copy()
     torch_engine.proximal(stacked, torch.tensor(1.0), torch.tensor(group), torch.tensor(lasso), dim=2)
     pull = np.full(7, group / max(float(np.linalg.norm(before)), 1e-15), np.float32)
-    numba_engine._shrink(compiled, np.ones(7, np.float32), pull, np.float32(lasso))
+    numba_engine.shrink(compiled, np.ones(7, np.float32), pull, np.float32(lasso))
     np.testing.assert_allclose(stacked[0, 0], compiled, atol=1e-5)
     assert (np.abs(compiled) <= np.abs(before)).all()
     assert (compiled * before >= 0).all()

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import raysgl
 from raysgl.features import backbones, encoder, networks
-from raysgl.models.onnx import PictureEmbedding
+from raysgl.models.onnx.categories import PictureEmbedding
 from raysgl.numerics import unit_rows
 from tests.cleaning.test_copies import photo
 from tests.helpers import LOCAL, photo_folder

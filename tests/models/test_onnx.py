@@ -58,7 +58,8 @@ def test_from_features(searched):
     check_matches(searched.out, [blobs()[0][::20]], blobs()[0][::20])
 
 
-@pytest.mark.parametrize("backbone", ["resnet18", pytest.param("dinov2-small", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("backbone", ["resnet18", "dinov2-small"])
 def test_with_a_backbone(backbone, real_data, need_backbone):
     need_backbone(backbone)
     files = {name: sorted((real_data / "images/caltech10/train" / name).iterdir())[:24] for name in ("ketch", "watch")}

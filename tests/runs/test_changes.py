@@ -93,6 +93,7 @@ def test_reading_an_old_run_writes_nothing(old_project):
     assert contents(old_project) == before
 
 
+@pytest.mark.slow
 def test_a_kill_during_a_migration_loses_nothing(old_project):
     then = pd.read_csv("project/clean-scores.csv")["probability"]
     for _ in each_cut("project", lambda: raysgl.restore("project/clean")):

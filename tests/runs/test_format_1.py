@@ -31,9 +31,9 @@ def test_models_and_feature_files_give_the_scores_they_gave(run):
 def test_a_journal_is_replayed():
     config = json.loads(Path("search/summary.json").read_text())["config"]
     options = {key: config[key] for key in ("population", "generations", "rounds", "epochs", "hidden", "methods")}
-    before = pd.read_csv("search/metrics.csv")
+    before = pd.read_csv("search/metrics.csv").drop(columns="f1_at_threshold")  # it is now for the served one
     assert raysgl.search("features.npz", out="search", **options, **LOCAL).summary["candidates_trained"] == 0
-    pd.testing.assert_frame_equal(pd.read_csv("search/metrics.csv"), before)
+    pd.testing.assert_frame_equal(pd.read_csv("search/metrics.csv")[before.columns], before)
 
 
 def test_quarantine_is_restored():

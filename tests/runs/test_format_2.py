@@ -36,6 +36,11 @@ def test_quarantine_is_restored_and_the_cache_is_rebuilt():
 
 
 def test_a_search_is_resumed_without_training():
-    before = pd.read_csv("search/metrics.csv")
+    before = pd.read_csv("search/metrics.csv").drop(columns="f1_at_threshold")  # it is now for the served one
     assert raysgl.search("features.npz", out="search", **LOCAL).summary["candidates_trained"] == 0
-    pd.testing.assert_frame_equal(pd.read_csv("search/metrics.csv"), before)
+    pd.testing.assert_frame_equal(pd.read_csv("search/metrics.csv")[before.columns], before)
+    file = np.load("features.npz")
+    for row in pd.read_csv("search/metrics.csv").itertuples():
+        others = file["features"][file["category"] != row.category]
+        caught = raysgl.load("search", method=row.method)[row.category].probability(others) >= 0.5
+        assert row.recall_at_threshold == pytest.approx(caught.mean(), abs=0.2)

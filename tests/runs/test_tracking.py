@@ -203,7 +203,6 @@ def test_the_ui_compares_truly_after_the_project_is_renamed(browser, monkeypatch
     with ui_page(browser) as page:
         rows = rows_of(page, "first")
         assert [("second" in row, "first" in row) for row in rows] == [(True, False), (False, True)]
-        page.reload()
         assert all(any(re.fullmatch(r"0\.\d+…?", word) for word in row) for row in rows_of(page, "first")), "No AUC"
         page.screenshot(path="runs.png")
         run = page.url.partition("?")[0] + f"/{results[0].summary['mlflow_run_id']}"

@@ -98,7 +98,9 @@ def test_good_pictures_alone_are_enough_and_a_stray_defect_is_named(parts):
     for flaw in ("stain", "chip"):
         shutil.copy(parts / f"test/{flaw}/000.jpg", f"good/{flaw}.jpg")
     result = raysgl.evaluate("good", task="defects", out="run", methods="ensemble", **LOCAL, backbone="pixels")
-    assert set(pd.read_csv("run/tables/suspects.csv")["path"]) == {"stain.jpg", "chip.jpg"}
+    suspects = pd.read_csv("run/tables/suspects.csv").sort_values("score", ascending=False)["path"]
+    assert set(suspects[:2]) == {"stain.jpg", "chip.jpg"}
+    assert len(suspects) <= 3  # a dirty folder is screened more strictly
     assert "no defects to test on" in repr(result)
     assert raysgl.load("run").score(sorted(parts.glob("test/stain/*")))["outlier"].all()
 

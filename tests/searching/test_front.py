@@ -58,6 +58,7 @@ def test_f1_by_hand():
     found = metrics.quality(np.array([1, 2, 3, 6.0]), np.array([4, 5, 7, 8.0]), 6.5, 1, np.random.default_rng(0))
     assert found == pytest.approx(
         {"auc": 14 / 16, "f1": 8 / 9, "precision": 0.8, "recall": 1, "f1_at_threshold": 2 / 3}
+        | {"recall_at_threshold": 0.5, "false_alarms": 0}
     )
 
 

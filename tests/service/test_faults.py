@@ -53,6 +53,7 @@ def test_the_driver_is_killed_in_each_stage(workers, photos, undisturbed, server
     assert_logged_once(server.uri)
 
 
+@pytest.mark.slow
 def test_ctrl_c_and_a_second_driver(photos, undisturbed, server):
     driver = Driver(photos, "--tracking-uri", server.uri).reach("search")
     family = driver.process.children(recursive=True)

@@ -49,6 +49,7 @@ def test_the_documented_job(head, server, tmp_path):
     assert len(runs_of(server.uri)) == 1 + 14 + 14 * 10
 
 
+@pytest.mark.slow
 def test_negatives_two_gpus_and_a_killed_actor(head, tmp_path):
     features, names = blobs([120] * 5)
     np.savez("data.npz", features=features[:480], category=names[:480])

@@ -8,6 +8,7 @@ from raysgl.runs import lock
 from tests.helpers import LOCAL, dirty_folder, run
 
 
+@pytest.mark.slow
 def test_data_and_run_on_s3_through_ray(s3, tmp_path):
     s3.put(str(dirty_folder(tmp_path / "photos")), "bucket/photos", recursive=True)
     options = {"backbone": "pixels", "tracking": False, "quiet": True}

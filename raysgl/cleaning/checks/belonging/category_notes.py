@@ -2,18 +2,19 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from raysgl.cleaning.checks.belonging.categories import WEAK, smaller_group
 from raysgl.cleaning.checks.belonging.judge import Verdicts
 from raysgl.cleaning.checks.belonging.rows import Rows
 from raysgl.cleaning.checks.findings import Note
 
-MOSTLY_WRONG = 0.25  # flagged; so much junk passes for normal, and about twice as much may be there
+MOSTLY_WRONG = 0.2  # estimated; so much junk passes for normal, and about twice as much may be there
 MOST_NOTES = 10  # of a kind
 
 
 def category_notes(rows: Rows, verdicts: Verdicts, names: list[str], backbone: str) -> list[Note]:
-    wrong = np.bincount(rows.labels, verdicts.log_odds >= 0) / rows.sizes
+    wrong = np.bincount(rows.labels, expit(verdicts.log_odds)) / rows.sizes
     worst = [number for number in np.argsort(-wrong, kind="stable") if wrong[number] >= MOSTLY_WRONG]
     mixed = [(name, share) for number, name in enumerate(names) if (share := smaller_group(rows, number))]
     return [

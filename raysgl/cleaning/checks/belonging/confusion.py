@@ -13,7 +13,7 @@ SIZE_POWER = 0.5  # how much more a larger category attracts
 FIT_ROWS = 20_000
 RANK_EDGES = (1, 2, 4, 8)  # a category's nearest other, its second, the next two, the next four, and the rest
 RANK_COUNTS = 3  # misfiled images, by which each of those bands leans on the even rate
-BIAS_SPREAD = 1.0  # of a category's own intercept, before the data
+BIAS_SPREAD = 0.3  # of a category's intercept, before the data. A freer one explains a few misfiled images away
 
 
 class Confusion:

@@ -13,7 +13,7 @@ AT_HOME = 0.5  # below this mean signal, an image would pass in a category
 FEW_ROWS = 24  # in a dataset of this size, where the scales are little more than guesses, the log odds fall by 1
 # In a smaller one, an unusual picture has no fellow to vouch for it. `benchmarks/small.py` measures what this spares.
 TINY_ROWS, ENOUGH_ROWS, TINY_CAUTION = 55, 80, 3.0
-CAUTION = 4.0  # the log odds fall by this, times the accuracy that a weak backbone lacks
+CAUTION = 5.0  # the log odds fall by this, times the accuracy that a weak backbone lacks
 THREADED_ROWS = 10_000  # with fewer, the products are so small that threads cost more than they save
 
 

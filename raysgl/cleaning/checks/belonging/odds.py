@@ -17,8 +17,8 @@ OFF_TOPIC_CURVE = (2.04, 2.42, 4.04, 0.87, 5.54, -5.51)
 LONE_CURVE = (5.96, 0.63, -5.5, 0.58, 0.41, 0.16)
 SUGGESTION_CURVE = (-0.89, -2.15, 0.61, 0.22, 0.66)
 SHAPE_CURVES = (  # on the misfiled odds, and on the off-topic ones
-    (-0.05, 0.21, 0.41, -0.29, 0.34, 0.02, 0.21, -0.28),
-    (-0.21, -0.32, 0.49, -0.45, 0.17, -0.8, 0.8, 0.0),
+    (-0.02, 0.28, 0.22, -0.25, 0.26, 0.02, 0.36, -0.25),
+    (-0.41, -0.22, 0.2, -0.34, -0.06, -0.76, 0.93, 0.0),
 )
 # People misfile the ambiguous pictures, and the likelihood takes most of those for the classifier's own errors.
 HUMAN_FACTOR = 4.25
@@ -49,7 +49,7 @@ def shape_terms(mixture: Mixture, misfiling: Misfiling, labels: np.ndarray) -> n
     """What the dataset is like. Each term is bounded, and near 0 for a usual dataset."""
     sizes, misfiled = np.bincount(labels), misfiling.odds / (1 + misfiling.odds)
     wrong_share = logit(np.clip(expit(mixture.log_odds()).mean(), 0.01, 0.5)) + 2
-    classifier_doubt = np.log(max(1 - misfiling.prior.max(axis=1).mean(), 0.01)) + 2
+    classifier_doubt = np.log(max(1 - misfiling.prior.max(axis=1).mean(), 0.08)) + 2
     size = np.log(np.clip(sizes.mean(), 12, 300) / 80)
     vagueness = 4 * (np.sum(misfiled * (1 - misfiled)) + 0.5) / (misfiled.sum() + 2) - 1  # of the suspects
     pollution = 5 * (np.bincount(labels, misfiled) / sizes - misfiled.mean()).clip(0)  # of a category, over the rest
@@ -81,7 +81,8 @@ def suggestion_terms(signals: Signals, log_odds: np.ndarray) -> np.ndarray:
 
 
 def is_suggestion_sure(signals: Signals, log_odds: np.ndarray) -> np.ndarray:
-    is_plain = (signals.misfiling.odds > 1) & (signals.alternative < TYPICAL) & (signals.neighbours > 1 - TYPICAL)
+    is_suspect = HUMAN_FACTOR * signals.misfiling.odds > 1
+    is_plain = is_suspect & (signals.alternative < TYPICAL) & (signals.neighbours > 1 - TYPICAL)
     return is_plain | (expit(suggestion_terms(signals, log_odds) @ SUGGESTION_CURVE) >= SURE)
 
 
