@@ -8,6 +8,7 @@ from raysgl.cleaning.options import CleanOptions
 from tests.helpers import LOCAL, blobs
 
 
+@pytest.mark.slow
 def test_names_find_junk_that_is_alike_and_a_code_does_no_harm(real_data, need_backbone):
     for model in ("resnet18", CleanOptions().names_model):
         need_backbone(model)

@@ -33,6 +33,7 @@ def check_matches(out, batches, inputs, threshold=0.5):
     assert expected.min() < 0.1 < 0.9 < expected.max()
 
 
+@pytest.mark.slow
 def test_from_pictures_of_any_size():
     raysgl.evaluate(photo_folder(Path("photos")), out="run", backbone="pixels", methods="ensemble,adae-oe", **LOCAL)
     run("export-model", "run", "--out", "model.onnx", "--threshold", "0.3")

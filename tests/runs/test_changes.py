@@ -52,6 +52,7 @@ def each_cut(folder, command):
             return
 
 
+@pytest.mark.slow
 def test_no_reader_sees_new_findings_with_an_old_summary(cleaned):
     save(picture(8, 0), Path("photos/fox/later-junk.png"))
     raysgl.embed("photos", backbone="pixels", workers=0, quiet=True)

@@ -67,6 +67,7 @@ def assert_held_to_the_run(uri, out):
             }
             figures |= {f"auc_{name}": means["auc"] for name, means in summary["means"].items()}
             figures |= {key: summary[key] for key in ("seconds_a_picture", "model_bytes")}
+            params["search_categories"] = list(models)  # so few that all validate
             assert {"lambda", "mu", "hidden", *weights} <= set(run.data.params)
         else:
             detector = models[category or next(iter(models))].detector

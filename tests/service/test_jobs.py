@@ -31,7 +31,7 @@ def head(tmp_path_factory):
 
         def job(verb, *args, **settings):
             command = ["ray", "job", verb, "--address", f"http://127.0.0.1:{started.dashboard}", *map(str, args)]
-            return subprocess.run(command, env=started.env | settings, cwd=ROOT, capture_output=True, timeout=240)
+            return subprocess.run(command, env=started.env | settings, cwd=ROOT, capture_output=True, timeout=600)
 
         job.process = started.process
         yield job

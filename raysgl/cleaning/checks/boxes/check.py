@@ -17,7 +17,8 @@ from raysgl.data.items import box_vectors
 from raysgl.errors import RaysglError, some_of
 from raysgl.sampling import rng_for
 
-LEAST_UNBOXED, UNBOXED_PEAK = 20, 0.2  # objects, and the peak from which they are counted
+UNBOXED_PEAK = 0.3  # from here on, a proposal counts as an object. That misses about half of them
+LEAST_UNBOXED, UNBOXED_SHARE = 20, 0.35  # of such proposals, and their share of the class's boxes
 DOUBTED, ON_THE_BOX = 0.3, 0.3  # a probability, and an intersection over union
 DIGITS = 6
 
@@ -109,12 +110,12 @@ def _unboxed_notes(proposals: pd.DataFrame, boxes: pd.DataFrame) -> list[Note]:
     return [
         Note(
             "mostly-unboxed",
-            f"{name!r} seems to be mostly unboxed: it has {boxed[name]} boxes, and about {count} more objects look "
+            f"{name!r} seems to be largely unboxed: it has {boxed[name]} boxes, and some {count} more objects look "
             "like them. Only the plainest are raised. If all should have a box, label the class again.",
             [str(name)],
         )
         for name, count in unboxed.items()
-        if count >= max(LEAST_UNBOXED, boxed[name])
+        if count >= max(LEAST_UNBOXED, UNBOXED_SHARE * boxed[name])
     ]
 
 
