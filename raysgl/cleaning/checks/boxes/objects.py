@@ -18,6 +18,7 @@ from raysgl.sampling import rng_for
 FOLDS, LEAST_SETS = 3, 9  # of pictures that are unlike each other
 MOST_PICTURES = 600  # that are learned from
 LEAST_PROBABILITY = 0.02  # of a proposal that is listed at all
+UNDERSTATED = 3  # on the odds: objects that really have no box were misses to the trees
 PART = 0.35  # two proposals of a class that share this much of the smaller are on one object
 IN_A_CROWD = 0.75  # of a sighting's area
 
@@ -85,7 +86,8 @@ def _proposals(
     columns |= dict.fromkeys(CORNERS, float)
     table = pd.DataFrame(rows, columns=list(columns)).astype(columns).assign(box=NO_BOX)
     table[SIZE] = boxes.sizes[table["picture"]]
-    return table
+    chance = table["probability"]
+    return table.assign(probability=UNDERSTATED * chance / (UNDERSTATED * chance + 1 - chance))
 
 
 def _folds(sets: np.ndarray, sample: list[int]) -> np.ndarray:
