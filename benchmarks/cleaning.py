@@ -185,7 +185,7 @@ def training() -> None:
 def main() -> None:
     wanted = set(sys.argv[1:]) or {"real", "planted", "made", "lone", "training"}
     if "real" in wanted:
-        compare(dirty.real_tasks(), ["group", "task"], "docs/images/reliability.png")
+        compare(dirty.real_tasks(), ["group", "task"], "reliability.png")
     if "planted" in wanted:
         compare(dirty.fixed_tasks(), ["dataset"])
     if "made" in wanted:
