@@ -42,7 +42,7 @@ class Driver:
             )
 
     def reach(self, stage):
-        wait_for(lambda: done_in(stage, self.out) or self.process.poll() is not None)
+        wait_for(lambda: done_in(stage, self.out) or self.process.poll() is not None, 400)
         assert self.process.poll() is None, self.log.read_text()
         return self
 
