@@ -22,6 +22,7 @@ FAMILIES = {
     (EMPTY_BOX.name,): (Choice.REJECT,),
     (MISSING_BOX.name,): (Choice.KEEP, Choice.REFILE),
 }
+GRADED = [kind for kinds in FAMILIES for kind in kinds]
 MOST_RANKED = 10_000  # the most doubtful images are ranked again
 Features = Callable[[np.ndarray], np.ndarray]  # of some rows of the run's matrix, which is in the items' order
 
@@ -29,14 +30,14 @@ Features = Callable[[np.ndarray], np.ndarray]  # of some rows of the run's matri
 def probabilities_after(evidence: Evidence, features: Features, decisions: Mapping[int, Decision]) -> pd.Series:
     """By id, for the items that were judged."""
     findings = rerank(evidence, features, decisions).findings
-    graded = findings[findings["kind"].isin([kind for kinds in FAMILIES for kind in kinds])]
+    graded = findings[findings["kind"].isin(GRADED)]
     return graded.groupby("item")["score"].max()
 
 
 def rerank(evidence: Evidence, features: Features, decisions: Mapping[int, Decision]) -> Evidence:
     """A rejected copy or blurry picture may be rightly filed, so it is no label."""
     findings, scores = evidence.findings, evidence.findings["score"]
-    is_graded = findings["kind"].isin([kind for kinds in FAMILIES for kind in kinds])
+    is_graded = findings["kind"].isin(GRADED)
     has_other_fault = set(findings.loc[~is_graded, ["item", "other"]].to_numpy().ravel().tolist())
     telling = {
         item: decision.choice

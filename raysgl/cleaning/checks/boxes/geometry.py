@@ -9,6 +9,10 @@ def areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(axis=-1)
 
 
+def middles_of(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, :2] + boxes[:, 2:]) / 2
+
+
 def intersections(some: np.ndarray, others: np.ndarray) -> np.ndarray:
     starts, ends = np.maximum(some[:, None, :2], others[:, :2]), np.minimum(some[:, None, 2:], others[:, 2:])
     return (ends - starts).clip(0).prod(axis=2)
@@ -35,7 +39,7 @@ def patch_centres(rows: int, columns: int) -> np.ndarray:
 
 def centrality(boxes: np.ndarray, rows: int, columns: int) -> np.ndarray:
     """(boxes, patches): 1 at a box's most central patch, and near 0 at its edge. `boxes` are in shares."""
-    middles, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+    middles, sides = middles_of(boxes), boxes[:, 2:] - boxes[:, :2]
     spreads = np.maximum(sides / 4, 0.4 / np.array([columns, rows]))
     squares = (((patch_centres(rows, columns) - middles[:, None]) / spreads[:, None]) ** 2).sum(axis=2)
     return np.exp((squares.min(axis=1, keepdims=True) - squares) / 2).astype(np.float32)

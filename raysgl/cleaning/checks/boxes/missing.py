@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from raysgl.cleaning.checks.boxes.geometry import areas, intersections, overlaps
+from raysgl.cleaning.checks.boxes.geometry import areas, intersections, middles_of, overlaps
 from raysgl.cleaning.checks.boxes.network import Boxed
 
 LEAST_PEAK, MOST_SIGHTINGS = 0.04, 100  # the latter in a picture, besides two for each of its boxes
@@ -53,8 +53,8 @@ class Scene:
         seen, boxes = self.sightings, self.boxes[is_shown]
         is_same = seen.labels[:, None] == self.labels[is_shown]
         overlap, shared = overlaps(seen.places, boxes), intersections(seen.places, boxes)
-        middles, sides = _middles(seen.places), (seen.places[:, 2:] - seen.places[:, :2]).clip(1e-3)
-        offsets = (middles[:, None] - _middles(boxes)) / (sides[:, None] + boxes[:, 2:] - boxes[:, :2])
+        middles, sides = middles_of(seen.places), (seen.places[:, 2:] - seen.places[:, :2]).clip(1e-3)
+        offsets = (middles[:, None] - middles_of(boxes)) / (sides[:, None] + boxes[:, 2:] - boxes[:, :2])
         nearness = 1 / (1 + np.linalg.norm(offsets, axis=2))
         relations = [overlap, shared / sides.prod(axis=1)[:, None], shared / areas(boxes).clip(1e-9), nearness]
         of_its_class = [(relation * is_same).max(axis=1, initial=0) for relation in relations]
@@ -67,7 +67,7 @@ class Scene:
     def hits(self, is_wanted: np.ndarray) -> np.ndarray:
         """Whether each sighting is the surest one in the middle of a wanted box of its class."""
         seen, boxes = self.sightings, self.boxes[is_wanted]
-        middles = _middles(seen.places)[:, None]
+        middles = middles_of(seen.places)[:, None]
         is_in = ((boxes[:, :2] <= middles) & (middles <= boxes[:, 2:])).all(axis=2)
         is_in &= seen.labels[:, None] == self.labels[is_wanted]
         return (is_in & (is_in.cumsum(axis=0) == 1)).any(axis=1)
@@ -127,7 +127,3 @@ def _reliability(scenes: list[Scene], class_count: int) -> np.ndarray:
     weights = np.concatenate([scene.sightings.peaks for scene in scenes]) ** 2
     is_hit = np.concatenate([scene.hits(np.ones(len(scene.boxes), bool)) for scene in scenes])
     return (np.bincount(labels, weights * is_hit, class_count) + 1) / (np.bincount(labels, weights, class_count) + 2)
-
-
-def _middles(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, :2] + boxes[:, 2:]) / 2

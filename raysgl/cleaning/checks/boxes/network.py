@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from raysgl.cleaning.checks.boxes.geometry import centrality, patch_centres
+from raysgl.cleaning.checks.boxes.geometry import centrality, middles_of, patch_centres
 
 HIDDEN, STEPS, BATCH = 192, 500, 512
 DROPOUT = 0.3  # of the inputs. Without it, the network learns by heart which objects have no box
@@ -116,5 +116,5 @@ def _examples(picture: Boxed, class_count: int, most: int, rng: np.random.Genera
 def _shapes(boxes: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The way from a patch to its box's middle, and the logarithms of the box's sides. All are of the order of 1."""
     sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 1e-3)
-    ways = ((boxes[:, :2] + boxes[:, 2:]) / 2 - centres) * 4 / sides
+    ways = (middles_of(boxes) - centres) * 4 / sides
     return np.hstack([ways.clip(-4, 4), np.log(5 * sides)]).astype(np.float32)
