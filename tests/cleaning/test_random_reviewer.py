@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 import raysgl
 from tests.cleaning.reviewing import on_disk
@@ -104,6 +105,21 @@ def test_every_picture_comes_once_whatever_is_skipped(open_page):
         seen += tab.press("ArrowRight" if number == 5 else "kx"[number % 7 == 0])
     assert len(set(seen)) == 120
     wait_for(lambda: set(on_disk()) == set(seen) - {seen[5]}, 60)
+
+
+def test_cards_that_come_while_the_cursor_waits_are_scrolled_to(open_page):
+    page, held = open_page("#screen=queue&undecided=true"), []
+    page.set_viewport_size({"width": 420, "height": 500})
+    page.route("**/api/queue*", lambda route: held.append(route))
+    tab, selected = Tab(page, {}), page.locator(".card[aria-selected=true]")
+    while selected.count():
+        tab.decide("k", "keep")
+    page.evaluate("scrollTo(0, 0)")
+    wait_for(lambda: page.wait_for_timeout(50) or held, 60)
+    held[0].continue_()
+    expect(selected).to_be_in_viewport(timeout=30_000)
+    tab.decide("x", "reject")
+    wait_for(lambda: on_disk() == tab.model, 60)
 
 
 def test_only_what_is_seen_is_decided(open_page):

@@ -143,10 +143,11 @@ export class Queue {
     if (!isNearEnd || !this.later || this.#isLoading || this.#isLeft) return;
     this.#isLoading = true;
     inTurn(async () => {
-      const wasWaiting = !this.current;
+      const loaded = this.entries.length;
       await this.#load().finally(() => {
         this.#isLoading = false;
       });
+      const wasWaiting = this.#cursor >= loaded; // it may have got to the end during the request
       if (wasWaiting && !this.#isLeft) this.#select(this.#cursor);
     });
   }
