@@ -20,7 +20,7 @@ def list_data(source: Source, options: ReadingOptions, progress: Progress, **rea
     for doubt in dataset.account.doubts:
         progress.warn(doubt)
     spellings: dict[str, str] = {}
-    for name in dataset.table["category"].unique():
+    for name in dataset.annotations.classes if dataset.annotations else dataset.table["category"].unique():
         if (other := spellings.setdefault(name.casefold().strip(), name)) != name:
             progress.warn(f"The categories {other!r} and {name!r} differ only in case or spaces. They are kept apart.")
     return dataset

@@ -71,7 +71,8 @@ def _pictures(document: Document, file: str, tree: Tree) -> dict[str, str]:
 
 
 def _names(document: Document) -> dict[str, str]:
-    return {str(one.get("id")): category_name(one.get("name", one.get("id"))) for one in document.get("categories", [])}
+    categories = document.get("categories", [])
+    return {str(one.get("id")): category_name(one.get("name", one.get("id"))).strip() for one in categories}
 
 
 def _enter(document: Document, file: str, pictures: Mapping[str, str], annotations: Annotations) -> None:

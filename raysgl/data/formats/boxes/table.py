@@ -38,6 +38,7 @@ GEOMETRIES = {
     ("cx", "cy", "w", "h"): CENTRED,
     ("",): SIZED,  # one cell with a list, as in COCO
 }
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[,.'\s]\d{3}([,.]\d+)?")
 PictureOf = Callable[[UserRow], str | None]
 
 
@@ -100,9 +101,23 @@ class BoxTable:
         return Box(name, corners, "" if name else "It names no class.")
 
 
+def _check_separators(table: BoxTable) -> None:
+    """`1,100` is a decimal only if the table's other numbers have decimal commas."""
+    numbers = [(row.line, cell) for row in table.rows() for cell in table.geometry.cells(row)]
+    plain = [cell for _, cell in numbers if not _MAYBE_THOUSANDS.fullmatch(cell)]
+    decimal_mark = "," if any("," in cell for cell in plain) else "."
+    for line, cell in numbers:
+        if _MAYBE_THOUSANDS.fullmatch(cell) and not cell.lstrip("-").replace(decimal_mark, "", 1).isdigit():
+            raise RaysglError(
+                f"{table.file} line {line} has the corner {cell!r}. Save it without thousands separators, "
+                "and with decimal points."
+            )
+
+
 def annotations_of(tables: Sequence[BoxTable], picture_of: Callable[[BoxTable, UserRow], str | None]) -> Annotations:
     annotations = Annotations(FORM, [], used=[table.file for table in tables])
     for table in tables:
+        _check_separators(table)
         for row in table.rows():
             if (picture := picture_of(table, row)) is None:
                 annotations.missing.append(row.cells["path"])

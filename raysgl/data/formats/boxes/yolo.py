@@ -18,7 +18,7 @@ FORM = "YOLO"
 def load(tree: Tree) -> Annotations | None:
     if not (files := tree.label_files(".txt", _holds_boxes)):
         return None
-    annotations = Annotations(FORM, [], in_shares=True, files=files)
+    annotations = Annotations(FORM, [], in_shares=True, files=files, doubts=list(yolo_settings.unreadable_yaml(tree)))
     lines = {picture: _lines(tree.read(file)) for picture, file in files.items()}
     names = _names(tree, lines, annotations)
     has_keypoints = _has_keypoints(tree)

@@ -27,6 +27,18 @@ def yaml_files(tree: Tree) -> dict[str, dict[str, Any]]:
     return found
 
 
+def unreadable_yaml(tree: Tree) -> Iterator[str]:
+    """A sentence for each file that seems to name classes, and cannot be parsed."""
+    for file in tree.loose(".yaml", ".yml"):
+        text = tree.text(file)
+        try:
+            yaml.compose(text, yaml.BaseLoader)
+        except (yaml.YAMLError, RecursionError) as error:
+            if "names" in text:
+                place = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+                yield f"{file} is not valid YAML{place}, so its names and splits are not read."
+
+
 def class_names(tree: Tree) -> dict[str, dict[int, str]]:
     """By file, and then by number."""
     found = {}
