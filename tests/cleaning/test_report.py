@@ -52,6 +52,16 @@ def test_two_tabs_agree_and_their_decisions_reach_quarantine(cleaned, open_repor
     assert moves[["path", "reason"]].to_numpy().tolist() == [["cat/really-a-dog.png", "refiled by you"]]
 
 
+def test_a_decision_of_the_run_is_not_cleared_in_silence(cleaned, open_report):
+    Path("typed.csv").write_text("path,decision\ncat/really-a-dog.png,keep\n")
+    raysgl.clean("photos", out="run", decisions="typed.csv", **LOCAL)
+    page = open_report("run", "#screen=queue&kind=misfiled")
+    page.locator(".verdict").wait_for()
+    page.keyboard.press("c")
+    expect(page.get_by_role("alert")).to_contain_text("only raysgl review can clear it")
+    expect(page.locator("#decided")).to_have_text("1 decided")
+
+
 def test_names_stay_text(open_report):
     data = photo_folder(Path("d"), (NASTY, "dog"))
     save(picture(7, 0), data / NASTY / f"{NASTY}.png")

@@ -45,7 +45,8 @@ def rerank(evidence: Evidence, features: Features, decisions: Mapping[int, Decis
         if not (decision.choice is Choice.REJECT and item in has_other_fault)
     }
     for kinds, confirming in FAMILIES.items():
-        is_own = findings["kind"].isin(kinds)
+        if not (is_own := findings["kind"].isin(kinds)).any():
+            continue
         learned = findings[is_own].set_index("item")["unlearned"].reindex(evidence.items.index).dropna()
         seen = learned[evidence.items["vector"][learned.index] != b""] if "vector" in evidence.items else learned
         if labels := {item: choice in confirming for item, choice in telling.items() if item in seen.index}:

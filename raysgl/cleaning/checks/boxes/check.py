@@ -34,7 +34,8 @@ class BoxCheck(Check):
         obstacle = _obstacle(boxes, sets)
         labels, names = pd.factorize(boxes.sound["category"], sort=True)
         found = None if obstacle else objects.look_for_objects(inspection, boxes, labels, sets)
-        sound = _with_class_verdicts(boxes.sound, found, sets, rng_for(inspection.options.seed, "classes"))
+        rng = rng_for(inspection.options.seed, "classes")
+        sound = _with_class_verdicts(boxes.sound, labels, names, found, sets, rng)
 
         bad, judged = boxes.table[boxes.table["problem"] != ""], sound[sound["doubt"].notna()]
         doubles = find_doubles(sound, sound["doubt"])
@@ -61,12 +62,16 @@ class BoxCheck(Check):
 
 
 def _with_class_verdicts(
-    boxes: pd.DataFrame, found: objects.Objects | None, sets: np.ndarray, rng: np.random.Generator
+    boxes: pd.DataFrame,
+    labels: np.ndarray,
+    names: pd.Index,
+    found: objects.Objects | None,
+    sets: np.ndarray,
+    rng: np.random.Generator,
 ) -> pd.DataFrame:
     """`doubt` is the probability that the class is wrong, and `alternative` the likeliest other."""
     if boxes.empty:
         return boxes.assign(doubt=np.nan, alternative="")
-    labels, names = pd.factorize(boxes["category"], sort=True)
     features = classes.described(box_vectors(boxes), found.tokens if found else None, in_shares(boxes))
     verdicts = classes.judge_classes(features, labels, sets[boxes["picture"]], rng)
     return boxes.assign(doubt=verdicts.probability.round(DIGITS), alternative=names[verdicts.alternative])

@@ -65,6 +65,9 @@ export class FileSource {
   }
 
   decide(changes, ids) {
+    if (changes.some(({ id, choice }) => !choice && this.#cards.get(id).decision.choice)) {
+      throw new Error("That was decided in the run. This file can overrule it, but only raysgl review can clear it.");
+    }
     const earlier = {};
     for (const { id, choice, to = "", corners = null, expected } of changes) {
       const [card] = this.#current([id]);
