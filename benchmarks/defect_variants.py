@@ -15,7 +15,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import kept_between_runs, product_folders, show
-from raysgl.detectors import prototypes
+from raysgl.detectors import defects, prototypes
 from raysgl.detectors.base import learn_together
 from raysgl.detectors.defects import WORST_PATCHES, DefectDetector, Patches, log_of_worst, patch_errors, sampled_rows
 from raysgl.detectors.prototypes import PatchADAE
@@ -27,7 +27,12 @@ from raysgl.searching.defects.tokens import View, embed_views
 from raysgl.searching.defects.tuning import USUAL_SIZE
 
 SEEDS = range(3)
-CONSTANTS = [("BOOST", 2), ("RIDGE", 0.1)]  # of the prototypes, each with a value in place of its own
+CONSTANTS = [  # each with a value in place of its own
+    (prototypes, "BOOST", 2),
+    (prototypes, "RIDGE", 0.1),
+    (defects, "DRIFT", 0),
+    (defects, "DRIFT", 0.8),
+]
 
 
 @dataclass(frozen=True)
@@ -125,8 +130,8 @@ def choices() -> None:
 
     def constants(tokens: Tokens) -> dict[str, float]:
         areas = {"defaults": tokens.auc_of_patches(PatchADAE())}
-        for name, value in CONSTANTS:
-            with mock.patch.object(prototypes, name, value):
+        for module, name, value in CONSTANTS:
+            with mock.patch.object(module, name, value):
                 areas[f"{name} = {value}"] = tokens.auc_of_patches(PatchADAE())
         return areas
 

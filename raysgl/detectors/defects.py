@@ -17,6 +17,7 @@ from raysgl.numerics import robust_spread
 MIN_PICTURES = 3
 FOLDS = 5
 WORST_PATCHES, WORST_CELLS = 5, 2  # a picture's error is the mean of these
+DRIFT = 0.4  # this much of what all of a picture's patches share, in logarithms, is put down to light or focus
 COLOUR_WEIGHT = 2.0  # beside a token of length 1, which says little about colour
 USUAL_SPREAD, USUAL_WEIGHT = 0.2, 10  # of good pictures' log errors, and as how many pictures that counts
 # The screen leaves out the pictures from a score of PLAIN on. With several, the folder is dirty, and DOUBTFUL will do.
@@ -161,7 +162,8 @@ def sampled_rows(pictures: Sequence[Patches], most: int, seed: int) -> np.ndarra
 def patch_errors(detector: Detector, picture: Patches) -> np.ndarray:
     """(rows, columns), and positive. The scores of some detectors are not, and count as logarithms."""
     strangeness = -detector.score_samples(picture.rows()).reshape(picture.tokens.shape[:2])
-    return strangeness if detector.gives_distances else np.exp(strangeness.clip(-30, 30))
+    errors = strangeness if detector.gives_distances else np.exp(strangeness.clip(-30, 30))
+    return errors / (errors.mean() + FLOOR) ** DRIFT
 
 
 def log_of_worst(errors: np.ndarray, count: int) -> float:

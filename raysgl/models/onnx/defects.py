@@ -8,7 +8,7 @@ from scipy import ndimage
 from torch import nn
 from torch.nn import functional
 
-from raysgl.detectors.defects import COLOUR_WEIGHT, FLOOR, SMOOTHING, WORST_CELLS, WORST_PATCHES, DefectDetector
+from raysgl.detectors.defects import COLOUR_WEIGHT, DRIFT, FLOOR, SMOOTHING, WORST_CELLS, WORST_PATCHES, DefectDetector
 from raysgl.detectors.layout import CELLS, LayoutAutoencoder
 from raysgl.features.graph import OPSET, Graph, Value, typed
 from raysgl.models.heatmaps import SOFTNESS
@@ -92,6 +92,7 @@ class _Product(nn.Module):
     def forward(self, tokens: torch.Tensor, cells: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         strangeness = self.patches(tokens.flatten(0, 1))
         errors = strangeness if self.gives_distances else strangeness.clamp(-30, 30).exp()
+        errors = errors / (errors.mean() + FLOOR) ** DRIFT
         padded = functional.pad(errors.reshape(1, 1, *tokens.shape[:2]), [REACH] * 4, "replicate")
         score = self.slopes[0] * _log_of_worst(errors, WORST_PATCHES)
         heat = self.slopes[0] * (functional.conv2d(padded, self.kernel) + FLOOR).log()
