@@ -177,7 +177,9 @@ class ReadingOptions(CacheOptions):
 
 class BackboneOptions(CacheOptions):
     backbone: Location | None = option(
-        None, "NAME", "dinov2-small (the default), vgg16, resnet18, resnet50, pixels, a Hugging Face model or a folder."
+        None,
+        "NAME",
+        "dinov2-small (the default), dinov2-base, vgg16, resnet18, resnet50, pixels, a Hugging Face model or a folder.",
     )
     frame: Annotated[Literal["whole", "centre"], ANY_CASE] | None = option(
         None, "NAME", "What the backbone sees of a picture: whole, or its centre square. Default: whole, for a new run."

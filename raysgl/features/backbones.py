@@ -20,6 +20,7 @@ DEFAULT = "dinov2-small"
 PIXELS = "pixels"
 NAMES = {
     "dinov2-small": "facebook/dinov2-small",
+    "dinov2-base": "facebook/dinov2-base",
     "vgg16": "timm/vgg16.tv_in1k",
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet50": "timm/resnet50.a1_in1k",

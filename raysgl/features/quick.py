@@ -1,4 +1,4 @@
-"""The quick engine: DINOv2-small on a CPU, in ONNX Runtime."""
+"""The quick engine: DINOv2, small or base, on a CPU, in ONNX Runtime."""
 
 import functools
 import json
@@ -15,8 +15,9 @@ from safetensors.numpy import load_file
 from raysgl.data.backbone import Backbone
 from raysgl.features.backbones import folder_of
 
-_CONFIGURATION = {"model_type": "dinov2", "hidden_size": 384, "num_attention_heads": 6, "num_hidden_layers": 12}
+_CONFIGURATION = {"model_type": "dinov2", "num_hidden_layers": 12}
 _CONFIGURATION |= {"patch_size": 14, "hidden_act": "gelu", "use_swiglu_ffn": False, "layer_norm_eps": 1e-6}
+_WIDTHS_AND_HEADS = ((384, 6), (768, 12))
 _WEIGHTS, _LAST_WEIGHT = "model.safetensors", "encoder.layer.11.attention.attention.value.bias"
 _loading = threading.Lock()
 
@@ -24,7 +25,10 @@ _loading = threading.Lock()
 def suits(backbone: Backbone) -> bool:
     if backbone.library != "transformers":
         return False
-    if not _CONFIGURATION.items() <= json.loads(Path(backbone.folder, "config.json").read_text()).items():
+    config = json.loads(Path(backbone.folder, "config.json").read_text())
+    if not _CONFIGURATION.items() <= config.items():
+        return False
+    if (config.get("hidden_size"), config.get("num_attention_heads")) not in _WIDTHS_AND_HEADS:
         return False
     try:
         with safe_open(os.path.join(backbone.folder, _WEIGHTS), "numpy") as file:

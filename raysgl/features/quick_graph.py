@@ -14,7 +14,7 @@ from onnx import TensorProto
 from raysgl.data.backbone import PATCH
 from raysgl.features.graph import Graph, Value, typed
 
-WIDTH, HEADS, LAYERS = 384, 6, 12
+HEAD_WIDTH, LAYERS, SMALL_WIDTH = 64, 12, 384
 LARGEST_WEIGHT = 63  # with 7 bits, AVX2's 16-bit sums cannot overflow, and every CPU gives the same products
 INPUT = "square"
 
@@ -24,15 +24,16 @@ class _Dinov2:
 
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
         self.graph, self._weights = Graph("quick"), weights
+        self.width = len(weights["layernorm.weight"])
 
     def features(self, picture: Value, side: int) -> Value:
         graph, tokens = self.graph, self._embedded(picture, side)
         for layer in range(LAYERS):
             tokens = self._block(tokens, layer, class_token_only=layer == LAYERS - 1)
-        return graph.Reshape(graph.LayerNormalization(tokens, *self._pair("layernorm"), epsilon=1e-6), [WIDTH])
+        return graph.Reshape(graph.LayerNormalization(tokens, *self._pair("layernorm"), epsilon=1e-6), [self.width])
 
     def patch_tokens(self, picture: Value, layers: Sequence[int]) -> Value:
-        """Of shape (layers, patches, WIDTH). The blocks after the last that is asked for are left out."""
+        """Of shape (layers, patches, width). The blocks after the last that is asked for are left out."""
         graph, tokens, outputs = self.graph, self._embedded(picture), []
         for layer in range(max(layers)):
             tokens = self._block(tokens, layer)
@@ -46,30 +47,32 @@ class _Dinov2:
         batch = graph.Unsqueeze(picture, [0])
         patches = graph.Conv(batch, *self._pair("embeddings.patch_embeddings.projection"), strides=[PATCH, PATCH])
         trained_side = math.isqrt(len(positions) - 1)
-        grid = positions[1:].T.reshape(1, WIDTH, trained_side, trained_side)
+        grid = positions[1:].T.reshape(1, self.width, trained_side, trained_side)
         if side:  # the runtime does this once
-            grid = graph.Resize(grid, "", "", [1, WIDTH, side // PATCH, side // PATCH], mode="cubic")
+            grid = graph.Resize(grid, "", "", [1, self.width, side // PATCH, side // PATCH], mode="cubic")
         else:  # resizing an identity gives each axis's matrix, and two products are far quicker than resizing the grid
             lengths = graph.Split(graph.Shape(patches, start=2), num_outputs=2, outputs=2)
             shapes = [graph.Concat(length, [trained_side], axis=0) for length in lengths]
             down, across = (graph.Resize(np.eye(trained_side), "", "", shape, mode="cubic") for shape in shapes)
             grid = graph.MatMul(down, graph.MatMul(grid, graph.Transpose(across)))
-        rows = graph.Transpose(graph.Reshape(graph.Add(patches, grid), [WIDTH, -1]))
+        rows = graph.Transpose(graph.Reshape(graph.Add(patches, grid), [self.width, -1]))
         return graph.Concat(self._weights["embeddings.cls_token"][0] + positions[0], rows, axis=0)
 
     def _block(self, tokens: Value, layer: int, *, class_token_only: bool = False) -> Value:
         graph, name = self.graph, f"encoder.layer.{layer}"
         tokens = self._attended(tokens, name, is_last=class_token_only)
         hidden = graph.Gelu(self._normalised_linear(tokens, f"{name}.norm2", *self._pair(f"{name}.mlp.fc1")))
-        return graph.Add(tokens, self._scaled_linear(hidden, f"{name}.mlp.fc2", f"{name}.layer_scale2"))
+        # In DINOv2-base, a few hidden values are so large that 8 bits would round all the others to zero.
+        linear = self._linear if self.width == SMALL_WIDTH else self._exact_linear
+        return graph.Add(tokens, linear(hidden, *self._scaled_pair(f"{name}.mlp.fc2", f"{name}.layer_scale2")))
 
     def _attended(self, tokens: Value, name: str, *, is_last: bool) -> Value:
-        graph, head_width = self.graph, WIDTH // HEADS
+        graph, count = self.graph, self.width // HEAD_WIDTH
         query, key, value = (self._pair(f"{name}.attention.attention.{part}") for part in ("query", "key", "value"))
-        weight, bias = (np.concatenate([q / head_width**0.5, k, v]) for q, k, v in zip(query, key, value, strict=True))
+        weight, bias = (np.concatenate([q / HEAD_WIDTH**0.5, k, v]) for q, k, v in zip(query, key, value, strict=True))
         projected = self._normalised_linear(tokens, f"{name}.norm1", weight, bias)
-        parts = graph.Split(projected, axis=1, num_outputs=3 * HEADS, outputs=3 * HEADS)
-        queries, keys, values = parts[:HEADS], parts[HEADS : 2 * HEADS], parts[2 * HEADS :]
+        parts = graph.Split(projected, axis=1, num_outputs=3 * count, outputs=3 * count)
+        queries, keys, values = parts[:count], parts[count : 2 * count], parts[2 * count :]
         if is_last:
             tokens, queries = graph.Gather(tokens, [0]), [graph.Gather(rows, [0]) for rows in queries]
         heads = [  # one at a time, so that the attention stays in the processor's cache
@@ -77,7 +80,7 @@ class _Dinov2:
             for head_queries, head_keys, head_values in zip(queries, keys, values, strict=True)
         ]
         mixed = graph.Concat(*heads, axis=1)
-        change = self._scaled_linear(mixed, f"{name}.attention.output.dense", f"{name}.layer_scale1")
+        change = self._linear(mixed, *self._scaled_pair(f"{name}.attention.output.dense", f"{name}.layer_scale1"))
         return graph.Add(tokens, change)
 
     def _normalised_linear(self, tokens: Value, norm: str, weight: np.ndarray, bias: np.ndarray) -> Value:
@@ -87,9 +90,8 @@ class _Dinov2:
         normalised = self.graph.LayerNormalization(tokens, share, epsilon=1e-6)
         return self._linear(normalised, weight * gain / share, bias + weight @ shift)
 
-    def _scaled_linear(self, rows: Value, name: str, layer_scale: str) -> Value:
-        (weight, bias), scale = self._pair(name), self._weights[f"{layer_scale}.lambda1"]
-        return self._linear(rows, weight * scale[:, None], bias * scale)
+    def _exact_linear(self, rows: Value, weight: np.ndarray, bias: np.ndarray) -> Value:
+        return self.graph.Add(self.graph.MatMul(rows, weight.T), bias)
 
     def _linear(self, rows: Value, weight: np.ndarray, bias: np.ndarray) -> Value:
         """ONNX Runtime fuses these operators into one."""
@@ -97,6 +99,10 @@ class _Dinov2:
         whole, step, zero = graph.DynamicQuantizeLinear(rows, outputs=3)
         products = graph.MatMulInteger(whole, np.round(weight.T / steps).astype(np.int8), zero, np.int8(0))
         return graph.Add(graph.Mul(graph.Cast(products, to=TensorProto.FLOAT), graph.Mul(step, steps)), bias)
+
+    def _scaled_pair(self, name: str, layer_scale: str) -> tuple[np.ndarray, np.ndarray]:
+        (weight, bias), scale = self._pair(name), self._weights[f"{layer_scale}.lambda1"]
+        return weight * scale[:, None], bias * scale
 
     def _pair(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
@@ -106,7 +112,9 @@ def build_graph(weights: Mapping[str, np.ndarray], side: int) -> onnx.GraphProto
     """From one normalised picture, channels first, to its features."""
     network = _Dinov2(weights)
     output = network.features(INPUT, side)
-    return network.graph.finished([typed(INPUT, np.float32, [3, side, side])], [typed(output, np.float32, [WIDTH])])
+    return network.graph.finished(
+        [typed(INPUT, np.float32, [3, side, side])], [typed(output, np.float32, [network.width])]
+    )
 
 
 def build_patch_graph(weights: Mapping[str, np.ndarray], layers: Sequence[int]) -> onnx.GraphProto:
@@ -114,4 +122,4 @@ def build_patch_graph(weights: Mapping[str, np.ndarray], layers: Sequence[int]) 
     network = _Dinov2(weights)
     output = network.patch_tokens(INPUT, layers)
     inputs = [typed(INPUT, np.float32, [3, "height", "width"])]
-    return network.graph.finished(inputs, [typed(output, np.float32, [len(layers), "patches", WIDTH])])
+    return network.graph.finished(inputs, [typed(output, np.float32, [len(layers), "patches", network.width])])

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +150,14 @@ def test_a_gpu_batch_is_halved_and_an_overflow_is_done_again():
     squares = np.stack([np.full((4, 4, 3), level, np.uint8) for level in (0, 0, 255, 0, 255)])
     features = networks.features_in_float16(forward, backbones.resolve("pixels"), squares, "cpu")
     assert features.ravel().tolist() == [0, 0, 18e4, 0, 18e4]
+
+
+@pytest.mark.slow
+def test_the_quick_engine_follows_the_larger_network_too(need_backbone):
+    need_backbone("dinov2-base")
+    exact, squares = backbones.resolve("dinov2-base"), [np.asarray(photo(seed, 224)) for seed in range(2)]
+    rows = [unit_rows(encoder.embed_squares(one, squares, "cpu")) for one in (exact, replace(exact, engine="int8"))]
+    assert (rows[0] * rows[1]).sum(axis=1).min() > 0.98
 
 
 def test_clean_is_quick_unless_exact_and_its_run_remembers(real_data, need_backbone):

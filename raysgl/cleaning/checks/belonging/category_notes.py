@@ -65,7 +65,7 @@ def _mixed(name: str, share: float) -> Note:
 
 def _weak(accuracy: float, backbone: str) -> Note:
     features = "These features tell" if backbone == "none" else f"The backbone {backbone} tells"
-    stronger = "facebook/dinov2-base" if backbone == "dinov2-small" else "dinov2-small"
+    stronger = "dinov2-base" if backbone == "dinov2-small" else "dinov2-small"
     message = (
         f"{features} the categories apart only {accuracy:.0%} of the time, so fewer images are flagged. "
         f"Try --backbone {stronger}."

@@ -112,7 +112,8 @@ def _by_learning(inspection: Inspection) -> Report:
         return Report(judgement=Judgement(np.full(len(no_names), np.nan), no_names, judged.unjudged))
     names, members = list(judged.members), list(judged.members.values())
     normalize = inspection.dataset.width >= EMBEDDING_WIDTH if options.normalize is None else options.normalize
-    inspection.progress.info(f"Judging: {sum(map(len, members))} images in {len(names)} categories")
+    in_categories = f" in {len(names)} categories" if len(names) > 1 else ""
+    inspection.progress.info(f"Judging: {sum(map(len, members))} images{in_categories}")
     copies, alike_sets = copies_and_look_alikes(inspection)
     rows = Rows.prepare(
         inspection.features, members, normalize=normalize, alike_sets=_with_enough_sets(alike_sets, copies, members)
