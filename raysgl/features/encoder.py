@@ -16,10 +16,9 @@ from raysgl.data.backbone import Backbone
 from raysgl.data.pixels import images, measures
 from raysgl.data.storage import web
 from raysgl.errors import describe
-from raysgl.features import framing
+from raysgl.features import framing, quick
 from raysgl.features.backbones import PIXELS
 from raysgl.features.preprocessing import PAD, SQUASH
-from raysgl.features.quick import run_quick
 from raysgl.features.records import Batch, NotEmbedded, record_type
 from raysgl.urls import is_url
 
@@ -53,8 +52,10 @@ def embed_squares(backbone: Backbone, squares: Sequence[np.ndarray], device: str
     batch = np.stack([square[..., ::-1] for square in squares] if backbone.blue_first else squares)
     if backbone.name == PIXELS:
         return (batch.reshape(len(batch), -1) / 255).astype(np.float32)
+    if device == EVERY_CORE and (backbone.engine or (quick.suits(backbone) and not backbone.fast)):
+        return quick.run_quick(backbone, batch, threads=cpu_count())
     if backbone.engine:
-        return run_quick(backbone, batch, threads=cpu_count() if device == EVERY_CORE else 1)
+        return quick.run_quick(backbone, batch)
     from raysgl.features.networks import run_network
 
     return run_network(backbone, batch, "cpu" if device == EVERY_CORE else device)

@@ -37,35 +37,37 @@ def suits(backbone: Backbone) -> bool:
         return False
 
 
-def graph_of(folder: str, side: int, layers: Sequence[int] = ()) -> Any:
+def graph_of(folder: str, side: int, layers: Sequence[int] = (), *, exact: bool = False) -> Any:
     """With `layers`, it gives their patch tokens, for a picture of any size."""
     from raysgl.features.quick_graph import build_graph, build_patch_graph
 
     weights = load_file(os.path.join(folder, _WEIGHTS))
-    return build_patch_graph(weights, layers) if layers else build_graph(weights, side)
+    return build_patch_graph(weights, layers, exact) if layers else build_graph(weights, side, exact)
 
 
 def run_quick(backbone: Backbone, squares: np.ndarray, threads: int = 1) -> np.ndarray:
-    """Features for a batch of uint8 images, channels last. Threads share one session."""
+    """Features for a batch of uint8 images, channels last. Threads share one session.
+
+    A backbone without an engine gets torch's features, but for rounding.
+    """
     with _loading:
         side = 0 if backbone.layers else backbone.side
-        session = _session(folder_of(backbone), side, tuple(backbone.layers), threads)
+        session = _session(folder_of(backbone), side, tuple(backbone.layers), not backbone.engine, threads)
     mean, std = (255 * np.array(values, np.float32)[:, None, None] for values in (backbone.mean, backbone.std))
-    pictures = (squares.transpose(0, 3, 1, 2) - mean) / std
+    pictures = (np.ascontiguousarray(squares.transpose(0, 3, 1, 2), np.float32) - mean) / std
     name = session.get_inputs()[0].name
     return np.stack([session.run(None, {name: picture})[0] for picture in pictures])
 
 
-@functools.lru_cache(1)
-def _session(folder: str, side: int, layers: tuple[int, ...], threads: int) -> Any:
+@functools.lru_cache(2)  # a server may hold a run of each task
+def _session(folder: str, side: int, layers: tuple[int, ...], exact: bool, threads: int) -> Any:
     from onnx import helper
 
     from raysgl.features.graph import OPSET
 
     runtime = _runtime()
-    model = helper.make_model(
-        graph_of(folder, side, layers), opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9
-    )
+    graph = graph_of(folder, side, layers, exact=exact)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9)
     settings = runtime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = threads, 3
     settings.add_session_config_entry("session.force_spinning_stop", "1")  # the detector needs the cores next

@@ -20,10 +20,11 @@ INPUT = "square"
 
 
 class _Dinov2:
-    """Tokens are the rows of a matrix, the class token first."""
+    """Tokens are the rows of a matrix, the class token first. With `exact`, no product has 8 bits."""
 
-    def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, weights: Mapping[str, np.ndarray], exact: bool) -> None:
         self.graph, self._weights = Graph("quick"), weights
+        self._linear = self._exact_linear if exact else self._rounded_linear
         self.width = len(weights["layernorm.weight"])
 
     def features(self, picture: Value, side: int) -> Value:
@@ -93,7 +94,7 @@ class _Dinov2:
     def _exact_linear(self, rows: Value, weight: np.ndarray, bias: np.ndarray) -> Value:
         return self.graph.Add(self.graph.MatMul(rows, weight.T), bias)
 
-    def _linear(self, rows: Value, weight: np.ndarray, bias: np.ndarray) -> Value:
+    def _rounded_linear(self, rows: Value, weight: np.ndarray, bias: np.ndarray) -> Value:
         """ONNX Runtime fuses these operators into one."""
         graph, steps = self.graph, np.abs(weight).max(axis=1) / LARGEST_WEIGHT + 1e-20
         whole, step, zero = graph.DynamicQuantizeLinear(rows, outputs=3)
@@ -108,18 +109,18 @@ class _Dinov2:
         return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
 
 
-def build_graph(weights: Mapping[str, np.ndarray], side: int) -> onnx.GraphProto:
+def build_graph(weights: Mapping[str, np.ndarray], side: int, exact: bool) -> onnx.GraphProto:
     """From one normalised picture, channels first, to its features."""
-    network = _Dinov2(weights)
+    network = _Dinov2(weights, exact)
     output = network.features(INPUT, side)
     return network.graph.finished(
         [typed(INPUT, np.float32, [3, side, side])], [typed(output, np.float32, [network.width])]
     )
 
 
-def build_patch_graph(weights: Mapping[str, np.ndarray], layers: Sequence[int]) -> onnx.GraphProto:
+def build_patch_graph(weights: Mapping[str, np.ndarray], layers: Sequence[int], exact: bool) -> onnx.GraphProto:
     """From one normalised picture, whose sides are multiples of PATCH, to these layers' patch tokens."""
-    network = _Dinov2(weights)
+    network = _Dinov2(weights, exact)
     output = network.patch_tokens(INPUT, layers)
     inputs = [typed(INPUT, np.float32, [3, "height", "width"])]
     return network.graph.finished(inputs, [typed(output, np.float32, [len(layers), "patches", network.width])])

@@ -1,10 +1,13 @@
 """The models of the task `defects`: each says whether a picture of its product is flawed, and where."""
 
+import functools
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from raysgl.detectors.defects import DefectDetector, Inspected, Patches
 from raysgl.errors import RaysglError
@@ -17,6 +20,8 @@ from raysgl.models.store import ModelEntry
 DEFECT = "a defect"  # the `reason` of a flagged picture
 COLUMNS = ["score", "probability", "outlier", "suggested_category", "reason", "x", "y"]
 Size = tuple[int, int]  # width and height, as the picture is seen: turned by its EXIF orientation
+_thread_pools = functools.cache(ThreadpoolController)
+_inspecting = threading.Lock()
 
 
 class ProductModel:
@@ -30,7 +35,7 @@ class ProductModel:
 
     def score(self, inputs: Inputs) -> np.ndarray:
         """The `score` column of `raysgl score`: about 0 for a good picture, and higher is worse."""
-        return np.array([self.detector.inspect(patches).score for patches, _ in self._models.embedded(inputs)])
+        return np.array([self.inspect(patches).score for patches, _ in self._models.embedded(inputs)])
 
     def probability(self, inputs: Inputs) -> np.ndarray:
         """The `probability` column, which is 0.5 at the run's threshold."""
@@ -39,7 +44,12 @@ class ProductModel:
     def heatmap(self, image: Picture, *, threshold: float = 0.5) -> np.ndarray:
         """uint8, as high and as wide as the upright picture. It reaches 128 exactly if the picture is flagged."""
         ((patches, size),) = self._models.embedded(image)
-        return grey_levels(self.detector.inspect(patches), size, self._entry.calibration.z_at(threshold))
+        return grey_levels(self.inspect(patches), size, self._entry.calibration.z_at(threshold))
+
+    def inspect(self, patches: Patches) -> Inspected:
+        """On one thread: NumPy's others would go on spinning, and slow the network down for the next picture."""
+        with _inspecting, _thread_pools().limit(limits=1, user_api="blas"):
+            return self.detector.inspect(patches)
 
 
 class ProductModels(SavedModels[ProductModel]):
@@ -67,7 +77,7 @@ class ProductModels(SavedModels[ProductModel]):
         rows = []
         for filed, (patches, size) in zip(filed_as(category, count), self.embedded(inputs), strict=True):
             product = product_of(patches, filed, self.entries)
-            inspected, entry = self[product].detector.inspect(patches), self.entries[product]
+            inspected, entry = self[product].inspect(patches), self.entries[product]
             cut = entry.calibration.z_at(threshold)
             row = verdict(inspected, size, entry, cut) | {"suggested_category": "" if product == filed else product}
             rows.append(row | {"heatmap": grey_levels(inspected, size, cut)} if maps else row)

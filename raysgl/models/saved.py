@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,15 @@ if TYPE_CHECKING:
 
 NO_CATEGORY = -1
 SHORTLIST = 3  # an image meets the models of this many categories, the nearest by centre
+
+
+class ModelVerdicts(NamedTuple):
+    """A value for each row."""
+
+    score: np.ndarray
+    probability: np.ndarray
+    best: np.ndarray  # for a row of no known category, the one that it is judged in
+    suggestion: np.ndarray  # for any other, a category that it fits, if it does not fit its own
 
 
 class CategoryModel:
@@ -59,19 +68,20 @@ class Models(SavedModels[CategoryModel]):
         rows = self.features_of(inputs)
         filed = filed_as(category, len(rows))
         verdicts = self.verdicts(rows, filed, threshold)
-        is_outlier = verdicts["probability"] >= threshold
-        reasons = np.select([verdicts["suggestion"] != "", verdicts["best"] != ""], [MISFILED, FITS_NONE], UNLIKE)
-        return verdicts[["score", "probability"]].assign(
-            outlier=is_outlier.astype(int),
-            suggested_category=verdicts["best"] + verdicts["suggestion"],
-            reason=np.where(is_outlier, reasons, [self.index.unjudged.get(name, "") for name in filed]),
+        is_outlier = verdicts.probability >= threshold
+        reasons = np.select([verdicts.suggestion != "", verdicts.best != ""], [MISFILED, FITS_NONE], UNLIKE)
+        return pd.DataFrame(
+            {
+                "score": verdicts.score,
+                "probability": verdicts.probability,
+                "outlier": is_outlier.astype(int),
+                "suggested_category": verdicts.best + verdicts.suggestion,
+                "reason": np.where(is_outlier, reasons, [self.index.unjudged.get(name, "") for name in filed]),
+            }
         )
 
-    def verdicts(self, rows: np.ndarray, filed: Sequence[str], threshold: float) -> pd.DataFrame:
-        """Each row's `score` and `probability` in its category, and its `suggestion` if it fits another.
-
-        A row of no known category is judged in the `best` of those that it is nearest.
-        """
+    def verdicts(self, rows: np.ndarray, filed: Sequence[str], threshold: float) -> ModelVerdicts:
+        """Each row in its category. One of no known category is judged in the best of those that it is nearest."""
         rows = self.features_of(rows)
         numbers = {name: number for number, name in enumerate(self)}
         own = np.array([numbers.get(name, NO_CATEGORY) for name in filed], dtype=int)
@@ -83,13 +93,11 @@ class Models(SavedModels[CategoryModel]):
         nearest[lost] = self._first_that_fits(rows[lost], threshold)
         score_there, probability_there = self._judge(rows, nearest)
         names = np.array([*self, ""], dtype=object)
-        return pd.DataFrame(
-            {
-                "score": np.where(is_unfiled, score_there, score),
-                "probability": np.where(is_unfiled, probability_there, probability),
-                "best": np.where(is_unfiled, names[nearest], ""),
-                "suggestion": np.where(~is_unfiled & (probability_there < threshold), names[nearest], ""),
-            }
+        return ModelVerdicts(
+            score=np.where(is_unfiled, score_there, score),
+            probability=np.where(is_unfiled, probability_there, probability),
+            best=np.where(is_unfiled, names[nearest], ""),
+            suggestion=np.where(~is_unfiled & (probability_there < threshold), names[nearest], ""),
         )
 
     def _first_that_fits(self, rows: np.ndarray, threshold: float) -> np.ndarray:

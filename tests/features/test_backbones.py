@@ -160,6 +160,16 @@ def test_the_quick_engine_follows_the_larger_network_too(need_backbone):
     assert (rows[0] * rows[1]).sum(axis=1).min() > 0.98
 
 
+@pytest.mark.parametrize("layers", [(), (3, 4)])
+def test_a_loaded_model_gets_the_exact_features_without_torch(layers, need_backbone, monkeypatch):
+    need_backbone("dinov2-small")
+    exact, squares = replace(backbones.resolve("dinov2-small"), layers=layers), [np.asarray(photo(0, 224))]
+    by_torch = encoder.embed_squares(exact, squares, "cpu")
+    monkeypatch.delattr("raysgl.features.networks.run_network")
+    served = encoder.embed_squares(exact, squares, encoder.EVERY_CORE)
+    np.testing.assert_allclose(served.reshape(by_torch.shape), by_torch, atol=1e-3)
+
+
 def test_clean_is_quick_unless_exact_and_its_run_remembers(real_data, need_backbone):
     need_backbone("dinov2-small")
     Path("d").mkdir()

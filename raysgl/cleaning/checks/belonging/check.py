@@ -20,6 +20,7 @@ from raysgl.cleaning.checks.findings import Findings, Judgement, Kind, Note, Rep
 from raysgl.compute.work import Shared, Task, result
 from raysgl.features.backbones import short_name
 from raysgl.models.reasons import UNLIKE
+from raysgl.models.saved import ModelVerdicts
 from raysgl.numerics import EMBEDDING_WIDTH, blocks, robust_spread
 from raysgl.sampling import rng_for
 
@@ -67,9 +68,10 @@ def _by_saved_models(inspection: Inspection) -> Report:
     categories = inspection.readable["category"].to_numpy()
     threshold = inspection.threshold
     parts = blocks(np.arange(len(categories)), max(1, 2**22 // inspection.dataset.width))
-    verdicts = pd.concat([models.verdicts(inspection.features(part), categories[part], threshold) for part in parts])
-    judgement = Judgement(verdicts["score"].to_numpy(), verdicts["best"].to_numpy(), dict(models.index.unjudged))
-    findings = _findings(verdicts["probability"].to_numpy(), verdicts["suggestion"].to_numpy())
+    by_part = [models.verdicts(inspection.features(part), categories[part], threshold) for part in parts]
+    verdicts = ModelVerdicts(*map(np.concatenate, zip(*by_part, strict=True)))
+    judgement = Judgement(verdicts.score, verdicts.best, dict(models.index.unjudged))
+    findings = _findings(verdicts.probability, verdicts.suggestion)
     return Report(findings, judgement=judgement)
 
 
