@@ -23,7 +23,18 @@ from raysgl.numerics import nearest, unit_rows
 
 DEVICE = sys.argv[1] if len(sys.argv) > 1 else "cuda"
 SCALE = 1 if DEVICE == "cpu" else 20
-OWN = ("pydantic", "platformdirs", "pandas", "pyarrow", "fsspec", "pi_heif", "imagecodecs", "tifffile", "transformers")
+OWN = (
+    "pydantic",
+    "platformdirs",
+    "pandas",
+    "pyarrow",
+    "fsspec",
+    "pi_heif",
+    "imagecodecs",
+    "tifffile",
+    "transformers",
+    "cv2",
+)
 
 
 def trainer(scratch: Path) -> None:

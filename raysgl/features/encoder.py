@@ -69,7 +69,8 @@ def embed_files(backbone: Backbone, locations: Sequence[str], *, device: str = "
 
 def prepared_in_processes(locations: Sequence[str], backbone: Backbone) -> Iterator[_Prepared | NotEmbedded]:
     """Beside a GPU, every core decodes ahead while the network runs. Threads would queue for the interpreter's lock."""
-    processes = get_reusable_executor(cpu_count(), timeout=60, env={"OMP_NUM_THREADS": "1"})
+    one_thread = {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+    processes = get_reusable_executor(cpu_count(), timeout=60, env=one_thread)
     parts = [locations[start : start + DECODED_TOGETHER] for start in range(0, len(locations), DECODED_TOGETHER)]
     return itertools.chain.from_iterable(processes.map(_prepare_all, parts, itertools.repeat(backbone)))
 

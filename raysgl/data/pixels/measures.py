@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import cv2
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image
 
 from raysgl.data.pixels import images
 
@@ -57,19 +58,22 @@ def measure(picture: Image.Image) -> np.ndarray:
     grey = grey.resize(size, Image.Resampling.BICUBIC, reducing_gap=2)
     inner = grey.crop(within_border(np.asarray(grey)))
     sketch = inner.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BICUBIC)
-    colours = np.asarray(picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=2))
-    quality = [*_exposure(colours, np.asarray(grey)), 255 + _SHARPNESS_STEPS * _sharpness(inner)]
+    quality = [*_exposure(picture.reduce(round(1 / shrink))), 255 + _SHARPNESS_STEPS * _sharpness(inner)]
     parts = [images.signature(picture), np.asarray(sketch).ravel(), np.clip(quality, 0, 255).round()]
     return np.concatenate(parts).astype(np.uint8)
 
 
-def _exposure(colours: np.ndarray, grey: np.ndarray) -> list[float]:
+def _exposure(picture: Image.Image) -> list[float]:
     """The first three values of `Quality`. A plain border says nothing of the picture, and deep blue is not dark."""
-    left, top, right, bottom = within_border(grey, least=1 / 16)
-    within = colours[top:bottom, left:right]
-    red, green, blue = within.transpose(2, 0, 1)
+    within = picture.crop(within_border(np.asarray(picture.convert("L")), least=1 / 16))
+    red, green, blue = map(np.asarray, within.split())
     strongest, weakest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
-    return [np.quantile(strongest, 0.99), np.quantile(weakest, 0.02), 255 * np.mean(weakest >= 250)]
+    return [_level_at(strongest, 0.99), _level_at(weakest, 0.02), 255 * np.mean(weakest >= 250)]
+
+
+def _level_at(levels: np.ndarray, share: float) -> int:
+    """A quantile by counting, which takes a fifth of the time of sorting."""
+    return int(np.searchsorted(np.cumsum(Image.fromarray(levels).histogram()), share * levels.size))
 
 
 def within_border(grey: np.ndarray, least: float = 1 / 5) -> tuple[int, int, int, int]:
@@ -94,9 +98,9 @@ def _sharpness(grey: Image.Image) -> float:
     """A portrait before a soft background is sharp, so the best of nine parts counts."""
     if min(grey.size) < 12:
         return 0.0
-    sharp, soft, softer = (
-        np.asarray(grey.filter(ImageFilter.GaussianBlur(radius)), np.float32) for radius in (0, 1, 3)
-    )
+    levels = np.asarray(grey)
+    blurred = (cv2.GaussianBlur(levels, (0, 0), radius, borderType=cv2.BORDER_REPLICATE) for radius in (1, 3))
+    sharp, soft, softer = (one.astype(np.float32) for one in (levels, *blurred))
     fine, coarse = (_part_means(difference[1:-1, 1:-1] ** 2) for difference in (sharp - soft, soft - softer))
     fine = np.maximum(fine - 0.15, 1e-3)  # rounding to whole levels adds this much
     return float(np.log2(fine / (coarse + 0.1 * coarse.mean() + 1)).max() / 2) - 1
