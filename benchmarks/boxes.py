@@ -5,20 +5,19 @@ Arguments choose among `classes`, `dropped`, `empty`, `platelets`, `leaks` and `
 
 import itertools
 import re
+import subprocess
 import sys
 import tempfile
 from collections import Counter
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, f1_score
 
-import raysgl
-from benchmarks.common import IN_PROCESS, data_folder, show
+from benchmarks.common import data_folder, show
 from benchmarks.timing import timed
 from raysgl.cleaning.checks.base import Inspection
 from raysgl.cleaning.checks.boxes.check import BoxCheck
@@ -218,18 +217,16 @@ def leaks() -> None:
 
 
 def speed() -> None:
-    """Both from an empty cache. Three pictures in ten are tried too, to show how the time grows."""
+    """The default command, from an empty cache. Three pictures in ten are tried too, to show how the time grows."""
+    parts = {"all": [], "a part": ["--exclude", "*[3-9].jpg"]}
+    forms = {"without": "--no-boxes", "with boxes": "--boxes"}
     seconds = {}
-    for (part, exclude), boxes in itertools.product({"all": None, "a part": "*[3-9].jpg"}.items(), (False, True)):
+    for part, form in itertools.product(parts, forms):
         with tempfile.TemporaryDirectory() as folder:
-            options = {
-                "out": Path(folder, "run"),
-                "cache_dir": Path(folder, "cache"),
-                "exclude": exclude,
-                "boxes": boxes,
-            }
-            work = partial(raysgl.clean, data_folder() / "boxes/bccd", **options, **IN_PROCESS)
-            seconds.setdefault(part, {})["with boxes" if boxes else "without"] = timed(work)
+            options = ["--out", "run", "--cache-dir", "cache", "--quiet", forms[form], *parts[part]]
+            command = [sys.executable, "-m", "raysgl", "clean", data_folder() / "boxes/bccd", *options]
+            work = partial(subprocess.run, command, cwd=folder, check=True, capture_output=True)
+            seconds.setdefault(part, {})[form] = timed(work)
     table = pd.DataFrame(seconds).T
     show("Seconds for bccd", table.assign(ratio=table["with boxes"] / table["without"]), 1)
 

@@ -101,7 +101,7 @@ def _with_context(tokens: np.ndarray) -> np.ndarray:
 
 
 def _examples(picture: Boxed, class_count: int, most: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    tokens = _with_context(picture.tokens).astype(np.float16)
+    tokens = _with_context(picture.tokens)
     middles, shapes = np.zeros((len(tokens), class_count), np.float32), np.zeros((len(tokens), 4), np.float32)
     if len(picture.boxes):
         central = centrality(picture.boxes, *picture.tokens.shape[:2])
@@ -110,7 +110,7 @@ def _examples(picture: Boxed, class_count: int, most: int, rng: np.random.Genera
     interest = BACKGROUND_WEIGHT + middles.max(axis=1)
     chances = np.minimum(interest * most / interest.sum(), 1)
     drawn = rng.random(len(tokens)) < chances
-    return tokens[drawn], middles[drawn], shapes[drawn], chances.mean() / chances[drawn]
+    return tokens[drawn].astype(np.float16), middles[drawn], shapes[drawn], chances.mean() / chances[drawn]
 
 
 def _shapes(boxes: np.ndarray, centres: np.ndarray) -> np.ndarray:

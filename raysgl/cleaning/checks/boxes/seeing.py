@@ -20,7 +20,7 @@ from raysgl.sampling import digest
 MARGIN = 0.1  # around a box, in its crop
 CROP_SIDES = {2: 224, 4: 168, 8: 112}  # up to so many boxes in a picture, which then costs about two embeddings
 SMALLEST_CROP = 84
-TOKEN_SIDE = 336
+TOKEN_SIDE = 336  # 448 finds a few more small objects, in nearly twice the time
 PICTURES_IN_A_TASK = 12
 
 
