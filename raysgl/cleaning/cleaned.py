@@ -160,7 +160,7 @@ def open_cleaned(location: str, progress: Progress, *, writing: bool) -> Iterato
     command = run.summary()["command"]
     if command != "clean":
         raise RaysglError(f"{run} is a {command} run, which flags no files. Give a run of `raysgl clean`.")
-    with run.locked() if writing else nullcontext():
+    with run.locked(waits=True) if writing else nullcontext():
         yield CleanedRun(run, run.summary(), progress)
 
 

@@ -28,9 +28,9 @@ class RunFolder(Folder):
         self._may_replace = False
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, *, waits: bool = False) -> Iterator[None]:
         """For a command that writes."""
-        with lock.locked(self.location):
+        with lock.locked(self.location, waits=waits):
             self.finish_change()
             migrations.upgrade_on_disk(self.location)
             self.memory = {}

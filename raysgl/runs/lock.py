@@ -20,10 +20,12 @@ from raysgl.urls import is_url
 NAME = ".lock"
 HEARTBEAT = 2  # seconds
 PATIENCE = 20  # a lease that stands still for this long is dead
+LONGEST_WAIT = 15  # seconds; enough for a review to write its tables
 
 
 @contextlib.contextmanager
-def locked(run: str) -> Iterator[None]:
+def locked(run: str, *, waits: bool = False) -> Iterator[None]:
+    """`waits` outlasts a brief holder. It is for a caller that has read nothing yet, since the run may change."""
     busy = RaysglError(f"Another raysgl is working on {run}. Wait for it, or choose another --out.")
     with contextlib.ExitStack() as stack:
         with reaching(f"write to {run}"):
@@ -31,8 +33,9 @@ def locked(run: str) -> Iterator[None]:
                 stack.enter_context(_lease(*filesystem(f"{run}/{NAME}"), busy))
             else:
                 os.makedirs(run, exist_ok=True)
+                timeout = LONGEST_WAIT if waits else 0
                 try:  # the operating system releases it when we die
-                    stack.enter_context(filelock.FileLock(os.path.join(run, NAME), blocking=False))
+                    stack.enter_context(filelock.FileLock(os.path.join(run, NAME), timeout=timeout))
                 except filelock.Timeout:
                     raise busy from None
         yield

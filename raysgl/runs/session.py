@@ -158,7 +158,7 @@ def open_session(
     uri, run = tracking_uri(options), RunFolder(out)
     if listed.is_folder and run.location == listed.root:
         raise RaysglError("--out cannot be DATA itself. Give it a folder of its own.")
-    with run.locked():
+    with run.locked(waits=True):
         is_update = follows_data and not options.overwrite and _is_about(run, listed)
         _begin(run, listed, backbone, options, is_update=is_update)
         with (
