@@ -3,8 +3,7 @@
 import numpy as np
 from PIL import Image
 
-Size = tuple[int, int]  # width and height
-REDUCING_GAP = 3
+from raysgl.features.resizing import Size, Span, resized, whole
 
 
 def centre(image: Image.Image, size: Size, crop: float = 1.0, filter: int = Image.Resampling.BICUBIC) -> np.ndarray:
@@ -25,15 +24,16 @@ def padded(image: Image.Image, size: Size, crop: float, filter: int, ground: tup
     width, height = (max(1, round(length / shrink)) for length in image.size)
     canvas = Image.new("RGB", size, ground)
     corner = (size[0] - width) // 2, (size[1] - height) // 2
-    canvas.paste(image.resize((width, height), filter, reducing_gap=REDUCING_GAP), corner)
+    canvas.paste(resized(image, *whole(image, (width, height)), filter), corner)
     return np.asarray(canvas)
 
 
 def _central(image: Image.Image, scaled: Size, size: Size, filter: int) -> np.ndarray:
     """Only the part that is kept is resized, so a panorama is cheap."""
-    ends = []
-    for length, resized, kept in zip(image.size, scaled, size, strict=True):
-        start = round((resized - kept) / 2)
-        ends.append((start * length / resized, (start + kept) * length / resized))
-    (left, right), (top, bottom) = ends
-    return np.asarray(image.resize(size, filter, (left, top, right, bottom), reducing_gap=REDUCING_GAP))
+    across, down = map(_central_span, image.size, scaled, size)
+    return np.asarray(resized(image, across, down, filter))
+
+
+def _central_span(length: int, scaled: int, kept: int) -> Span:
+    start = round((scaled - kept) / 2)
+    return Span(start * length / scaled, (start + kept) * length / scaled, kept)

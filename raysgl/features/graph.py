@@ -41,6 +41,10 @@ class Graph:
         self._constants += other.initializer
         return [output.name for output in other.output]
 
+    def doubles(self, *values: Any) -> list[Value]:
+        """Constants that are not whole pass through float32."""
+        return [self.Cast(value, to=onnx.TensorProto.DOUBLE) for value in values]
+
     def finished(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> onnx.GraphProto:
         """Each input and output is `typed`."""
         return helper.make_graph(self._nodes, self._name, inputs, outputs, self._constants)

@@ -15,6 +15,7 @@ from raysgl.detectors.defects import Patches
 from raysgl.errors import RaysglError
 from raysgl.features.backbones import PIXELS
 from raysgl.features.encoder import embed_squares
+from raysgl.features.resizing import resampled, whole
 
 BAND = 2  # neighbouring layers that are kept as one. A candidate of the search uses whole bands
 TILE_PATCHES = 1100  # at most, since attention grows with the square of a tile's patches
@@ -84,7 +85,7 @@ def _tile_length(other_side: int) -> int:
 
 def embed_patches(backbone: Backbone, image: Image.Image, device: str = "cpu") -> Bands:
     rows, columns = grid_of(image.size, backbone.side)
-    resized = image.resize((columns * PATCH, rows * PATCH), Image.Resampling.BICUBIC)
+    resized = resampled(image, *whole(image, (columns * PATCH, rows * PATCH)), Image.Resampling.BICUBIC)
     pixels = np.asarray(resized)
     colours = np.asarray(resized.reduce(PATCH), np.float32) / 255
     if backbone.name == PIXELS:

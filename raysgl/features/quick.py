@@ -45,6 +45,11 @@ def graph_of(folder: str, side: int, layers: Sequence[int] = (), *, exact: bool 
     return build_patch_graph(weights, layers, exact) if layers else build_graph(weights, side, exact)
 
 
+def mean_and_std(backbone: Backbone) -> list[np.ndarray]:
+    """In levels, for planes with channels first. An ONNX file holds the very same numbers."""
+    return [255 * np.array(values, np.float32)[:, None, None] for values in (backbone.mean, backbone.std)]
+
+
 def run_quick(backbone: Backbone, squares: np.ndarray, threads: int = 1) -> np.ndarray:
     """Features for a batch of uint8 images, channels last. Threads share one session.
 
@@ -53,7 +58,7 @@ def run_quick(backbone: Backbone, squares: np.ndarray, threads: int = 1) -> np.n
     with _loading:
         side = 0 if backbone.layers else backbone.side
         session = _session(folder_of(backbone), side, tuple(backbone.layers), not backbone.engine, threads)
-    mean, std = (255 * np.array(values, np.float32)[:, None, None] for values in (backbone.mean, backbone.std))
+    mean, std = mean_and_std(backbone)
     pictures = (np.ascontiguousarray(squares.transpose(0, 3, 1, 2), np.float32) - mean) / std
     name = session.get_inputs()[0].name
     return np.stack([session.run(None, {name: picture})[0] for picture in pictures])

@@ -13,10 +13,11 @@ from safetensors.torch import load_file, save_file
 
 import raysgl
 from raysgl.features import backbones, encoder, networks
-from raysgl.models.onnx.categories import PictureEmbedding
+from raysgl.models.onnx.categories import prepared_pictures
 from raysgl.numerics import unit_rows
 from tests.cleaning.test_copies import photo
 from tests.helpers import LOCAL, photo_folder
+from tests.models.test_onnx_resizing import compiled
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
 VIT = SMALL | {"image_size": 64, "patch_size": 16, "initializer_range": 0.3}
@@ -107,9 +108,10 @@ def test_a_timm_model_gives_its_own_output(framing):
     square = encoder.square_for(backbone, PICTURE)
     prepared = timm.data.create_transform(**timm.data.resolve_model_data_config(model))(PICTURE)
     assert np.abs((square / 255 - backbone.mean) / backbone.std - prepared.permute(1, 2, 0).numpy()).mean() < 0.02
+    in_onnx = compiled(lambda graph, one: prepared_pictures(graph, graph.Unsqueeze(one, [0]), backbone), np.float32)
     with torch.inference_mode():
         theirs = model(prepared[None]).numpy()
-        for_onnx = PictureEmbedding(backbone)(torch.tensor(np.asarray(PICTURE))[None]).numpy()
+        for_onnx = networks.load_network(backbone)(torch.tensor(in_onnx(np.asarray(PICTURE)))).numpy()
     for ours in (encoder.embed_squares(backbone, [square]), for_onnx):
         assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(theirs)
 

@@ -13,10 +13,11 @@ from raysgl.detectors.layout import CELLS, LayoutAutoencoder
 from raysgl.features.graph import OPSET, Graph, Value, typed
 from raysgl.models.heatmaps import SOFTNESS
 from raysgl.models.onnx.exporting import Input, exported
-from raysgl.models.onnx.patches import AS_PILLOW, patches_of
+from raysgl.models.onnx.patches import patches_of
 from raysgl.models.products import ProductModels
 
 REACH = 3  # of the smoothing, in patches
+AS_PILLOW = {"antialias": 1, "exclude_outside": 1, "axes": [2, 3]}
 
 
 def defects_model(models: ProductModels, threshold: float) -> onnx.ModelProto:

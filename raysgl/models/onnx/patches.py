@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from onnx import TensorProto
+from PIL import Image
 
 from raysgl.data.backbone import PATCH, Backbone
 from raysgl.features import quick
@@ -11,23 +12,21 @@ from raysgl.features.graph import Graph, Value, typed
 from raysgl.features.networks import load_network
 from raysgl.features.patches import BAND, BINS, LONGEST_TILE, MARGIN, MOST_PATCHES, SQUARE_TILE, TILE_PATCHES
 from raysgl.models.onnx.exporting import Input, exported
-
-AS_PILLOW = {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5, "axes": [2, 3]}
+from raysgl.models.onnx.framing import normalised
+from raysgl.models.onnx.resizing import reduced, resampled, whole
 
 
 def patches_of(graph: Graph, picture: Value, backbone: Backbone, width: int) -> tuple[Value, Value]:
     """From uint8 (height, width, 3) to (rows, columns, `width`) and (rows, columns, 3)."""
     size = graph.Shape(picture, end=2)
     grid = _grid(graph, size, backbone.side)
-    planes = graph.Unsqueeze(graph.Transpose(picture, perm=[2, 0, 1]), [0])
-    resized = graph.Resize(planes, "", "", graph.Mul(grid, PATCH), mode="cubic", **AS_PILLOW)
-    pixels = graph.Cast(resized, to=TensorProto.FLOAT)
-    colours = _channels_last(graph, _reduced(graph, pixels, PATCH))
+    pixels = resampled(graph, picture, whole(graph, picture, graph.Mul(grid, PATCH)), Image.Resampling.BICUBIC)
+    colours = _mean_colours(graph, pixels, PATCH)
     if backbone.name == PIXELS:
         tokens = _channels_last(graph, _histograms(graph, pixels))
     else:
-        mean, std = (255 * np.reshape(values, (3, 1, 1)) for values in (backbone.mean, backbone.std))
-        tokens = _in_tiles(graph, graph.Div(graph.Sub(graph.Squeeze(pixels, [0]), mean), std), grid, backbone, width)
+        planes = normalised(graph, graph.Transpose(pixels, perm=[2, 0, 1]), backbone)
+        tokens = _in_tiles(graph, planes, grid, backbone, width)
     return graph.LpNormalization(tokens), colours
 
 
@@ -39,15 +38,15 @@ def _grid(graph: Graph, size: Value, side: int) -> Value:
     return graph.Clip(graph.CastLike(graph.Round(graph.Mul(lengths, scale)), size), 2, MOST_PATCHES)
 
 
-def _reduced(graph: Graph, pixels: Value, factor: int) -> Value:
-    """As Pillow's `reduce`, and then from 0 to 1."""
-    means = graph.AveragePool(pixels, kernel_shape=[factor] * 2, strides=[factor] * 2)
-    return graph.Div(graph.Floor(graph.Add(means, 0.5)), 255.0)
+def _mean_colours(graph: Graph, pixels: Value, side: int) -> Value:
+    """Of each square of this side, from 0 to 1."""
+    return graph.Div(graph.Cast(reduced(graph, pixels, [side, side]), to=TensorProto.FLOAT), 255.0)
 
 
 def _histograms(graph: Graph, pixels: Value) -> Value:
     """The tokens of the backbone `pixels`, as planes."""
-    levels = graph.Gather(graph.Mul(_reduced(graph, pixels, 2), BINS - 1.0), np.repeat(np.arange(3), BINS), axis=1)
+    planes = graph.Unsqueeze(graph.Transpose(_mean_colours(graph, pixels, 2), perm=[2, 0, 1]), [0])
+    levels = graph.Gather(graph.Mul(planes, BINS - 1.0), np.repeat(np.arange(3), BINS), axis=1)
     shares = graph.Relu(graph.Sub(1.0, graph.Abs(graph.Sub(levels, np.tile(np.arange(float(BINS)), 3)[:, None, None]))))
     own = graph.AveragePool(shares, kernel_shape=[PATCH // 2] * 2, strides=[PATCH // 2] * 2)
     around = graph.AveragePool(graph.Pad(own, [1, 1, 1, 1], "", [2, 3], mode="edge"), kernel_shape=[3, 3])
