@@ -46,6 +46,11 @@ class Backbone:
         return self.side, self.height or self.side
 
     @property
+    def ground(self) -> tuple[int, ...]:
+        """The colour that fills up a padded picture."""
+        return tuple(round(255 * level) for level in self.mean)
+
+    @property
     def decoding(self) -> Decoding:
         return Decoding(self.decoder, self.levels or {})
 

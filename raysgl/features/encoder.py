@@ -43,8 +43,7 @@ def square_for(backbone: Backbone, image: Image.Image) -> np.ndarray:
     if backbone.crop is None or backbone.fit == SQUASH:
         return framing.squashed(image, backbone.size, backbone.crop or 1, backbone.filter)
     if backbone.fit == PAD:
-        ground = tuple(round(255 * level) for level in backbone.mean)
-        return framing.padded(image, backbone.size, backbone.crop, backbone.filter, ground)
+        return framing.padded(image, backbone.size, backbone.crop, backbone.filter, backbone.ground)
     return framing.centre(image, backbone.size, backbone.crop, backbone.filter)
 
 

@@ -45,6 +45,10 @@ class Graph:
         """Constants that are not whole pass through float32."""
         return [self.Cast(value, to=onnx.TensorProto.DOUBLE) for value in values]
 
+    def parts(self, length: Value, part: Value | list[int]) -> Value:
+        """How many parts cover a length: a division of whole numbers that rounds up."""
+        return self.Div(self.Add(length, self.Sub(part, 1)), part)
+
     def finished(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> onnx.GraphProto:
         """Each input and output is `typed`."""
         return helper.make_graph(self._nodes, self._name, inputs, outputs, self._constants)
@@ -56,6 +60,10 @@ class Graph:
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
         self._constants.append(numpy_helper.from_array(array, f"{self._name}/constant/{len(self._constants)}"))
         return self._constants[-1].name
+
+
+def model_of(graph: onnx.GraphProto) -> onnx.ModelProto:
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
 
 
 def typed(value: Value, dtype: type, shape: Sequence[int | str] | None = None) -> onnx.ValueInfoProto:

@@ -66,13 +66,10 @@ def run_quick(backbone: Backbone, squares: np.ndarray, threads: int = 1) -> np.n
 
 @functools.lru_cache(2)  # a server may hold a run of each task
 def _session(folder: str, side: int, layers: tuple[int, ...], exact: bool, threads: int) -> Any:
-    from onnx import helper
-
-    from raysgl.features.graph import OPSET
+    from raysgl.features.graph import model_of
 
     runtime = _runtime()
-    graph = graph_of(folder, side, layers, exact=exact)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9)
+    model = model_of(graph_of(folder, side, layers, exact=exact))
     settings = runtime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = threads, 3
     settings.add_session_config_entry("session.force_spinning_stop", "1")  # the detector needs the cores next

@@ -7,13 +7,12 @@ import onnxruntime
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from onnx import helper
 from PIL import Image
 
 from raysgl.data.backbone import Backbone
 from raysgl.features import resizing
 from raysgl.features.encoder import square_for
-from raysgl.features.graph import OPSET, Graph, typed
+from raysgl.features.graph import Graph, model_of, typed
 from raysgl.models.onnx.framing import square_of
 from raysgl.models.onnx.resizing import FILTERS, reduced
 
@@ -37,8 +36,7 @@ def compiled(build, output_type=np.uint8):
     graph = Graph("test")
     output = build(graph, "picture")
     finished = graph.finished([typed("picture", np.uint8, ["height", "width", 3])], [typed(output, output_type)])
-    model = helper.make_model(finished, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
-    session = onnxruntime.InferenceSession(model.SerializeToString())
+    session = onnxruntime.InferenceSession(model_of(finished).SerializeToString())
     return lambda pixels: session.run(None, {"picture": pixels})[0]
 
 

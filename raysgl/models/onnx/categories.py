@@ -3,13 +3,12 @@
 import numpy as np
 import onnx
 import torch
-from onnx import helper
 from torch import nn
 
 from raysgl.data.backbone import Backbone
 from raysgl.features import quick
 from raysgl.features.backbones import PIXELS
-from raysgl.features.graph import OPSET, Graph, Value, typed
+from raysgl.features.graph import Graph, Value, model_of, typed
 from raysgl.features.networks import load_network
 from raysgl.models.onnx.exporting import Input, exported
 from raysgl.models.onnx.framing import normalised, square_of
@@ -64,7 +63,7 @@ def categories_model(models: Models, threshold: float) -> onnx.ModelProto:
         typed("flagged", bool, ["batch"]),
     ]
     finished = graph.finished([typed("image", np.uint8, ["batch", "height", "width", 3])], outputs)
-    return helper.make_model(finished, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
+    return model_of(finished)
 
 
 def prepared_pictures(graph: Graph, pictures: Value, backbone: Backbone) -> Value:

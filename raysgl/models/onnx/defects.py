@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from raysgl.detectors.defects import COLOUR_WEIGHT, DRIFT, FLOOR, SMOOTHING, WORST_CELLS, WORST_PATCHES, DefectDetector
 from raysgl.detectors.layout import CELLS, LayoutAutoencoder
-from raysgl.features.graph import OPSET, Graph, Value, typed
+from raysgl.features.graph import Graph, Value, model_of, typed
 from raysgl.models.heatmaps import SOFTNESS
 from raysgl.models.onnx.exporting import Input, exported
 from raysgl.models.onnx.patches import patches_of
@@ -43,7 +43,7 @@ def defects_model(models: ProductModels, threshold: float) -> onnx.ModelProto:
         [typed("image", np.uint8, ["batch", "height", "width", 3])],
         [typed(name, dtype, ["batch", *shape]) for name, (dtype, shape) in outputs.items()],
     )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=10)
+    return model_of(graph)
 
 
 def _grey_levels(graph: Graph, heat: Value, excess: Value, flagged: Value, size: Value) -> Value:

@@ -1,6 +1,5 @@
 """`features.framing` as a graph: from one uint8 picture of any size to what the backbone sees of it."""
 
-import numpy as np
 from onnx import TensorProto
 from PIL import Image
 
@@ -59,6 +58,5 @@ def _padded(graph: Graph, picture: Value, scaled: Value, kept: Value, backbone: 
     spare = graph.Sub(kept, inner_size)
     before = graph.Floor(graph.Div(spare, two))
     margins = integers(graph, graph.Concat(before, graph.Sub(spare, before), axis=0))
-    ground = np.array([round(255 * level) for level in backbone.mean])
-    above_ground = graph.Pad(graph.Sub(integers(graph, inner), ground), margins, "", [0, 1])
-    return graph.Cast(graph.Add(above_ground, ground), to=TensorProto.UINT8)
+    above_ground = graph.Pad(graph.Sub(integers(graph, inner), backbone.ground), margins, "", [0, 1])
+    return graph.Cast(graph.Add(above_ground, backbone.ground), to=TensorProto.UINT8)

@@ -60,15 +60,12 @@ def _channels_last(graph: Graph, planes: Value) -> Value:
 def _tile_counts(graph: Graph, grid: Value) -> Value:
     """Down and across, as in `tiles_of`."""
 
-    def parts(length: Value, part: Value) -> Value:
-        return graph.Div(graph.Add(length, graph.Sub(part, 1)), part)
-
     def tile_length(other_side: Value) -> Value:
         return graph.Clip(graph.Div(TILE_PATCHES, other_side), SQUARE_TILE, LONGEST_TILE)
 
     rows, columns = graph.Split(grid, num_outputs=2, outputs=2)
-    across = parts(columns, tile_length(rows))
-    return graph.Concat(parts(rows, tile_length(parts(columns, across))), across, axis=0)
+    across = graph.parts(columns, tile_length(rows))
+    return graph.Concat(graph.parts(rows, tile_length(graph.parts(columns, across))), across, axis=0)
 
 
 def _in_tiles(graph: Graph, planes: Value, grid: Value, backbone: Backbone, width: int) -> Value:

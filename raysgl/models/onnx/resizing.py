@@ -55,7 +55,7 @@ def resized(graph: Graph, picture: Value, spans: Spans, filter: int) -> Value:
 def reduced(graph: Graph, picture: Value, cell: Value | list[int]) -> Value:
     """As Pillow's `reduce`: the mean of each cell of this height and width. The last ones may be smaller."""
     size = graph.Shape(picture, end=2)
-    grid = graph.Div(graph.Add(size, graph.Sub(cell, 1)), cell)
+    grid = graph.parts(size, cell)
     missing = graph.Sub(graph.Mul(grid, cell), size)
     padded = graph.Pad(picture, graph.Concat([0, 0, 0], missing, [0], axis=0))
     rows, columns = graph.Split(grid, num_outputs=2, outputs=2)
