@@ -53,7 +53,7 @@ def embedded(name: str) -> Dataset:
 def crops_of(name: str) -> pd.DataFrame:
     dataset = embedded(name)
     with open_cache(OPTIONS.cache, dataset.backbone.key) as features:
-        return Boxes.of(Inspection(dataset, POOL, OPTIONS, QUIET, cache=features)).sound
+        return Boxes.of(Inspection(dataset, POOL, OPTIONS, QUIET, cache=features)).valid
 
 
 def checked(name: str, boxes: ByPath | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -12,6 +12,7 @@ from unittest import mock
 import joblib
 import numpy as np
 import pandas as pd
+from raysgl.searching.defects.tokens import View, embed_views
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import kept_between_runs, product_folders, show
@@ -23,7 +24,6 @@ from raysgl.features import backbones
 from raysgl.features.patches import for_patches, layer_choices
 from raysgl.searching.defects.fanout import FLAWED_VIEWS
 from raysgl.searching.defects.products import Picture
-from raysgl.searching.defects.tokens import View, embed_views
 from raysgl.searching.defects.tuning import USUAL_SIZE
 
 SEEDS = range(3)

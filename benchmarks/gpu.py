@@ -121,7 +121,7 @@ def defects(scratch: Path) -> None:
     tokens, areas = {}, {}
 
     def detect(device: str) -> None:
-        patches = [embed_patches(backbone, Image.open(path), device).patches() for path in [*train, *test]]
+        patches = [bands.patches() for bands in embed_patches(backbone, list(map(Image.open, [*train, *test])), device)]
         tokens[device] = patches[0].rows()
         detector = DefectDetector(patch_detector=PatchADAE(device=device)).fit(
             patches[: len(train)], tokens[device][:0]

@@ -1,4 +1,4 @@
-"""Fits the curves of `raysgl.models.calibration` on two datasets, and checks them on the other two."""
+"""Fits the curves of `raysgl.scoring.calibration` on two datasets, and checks them on the other two."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +10,8 @@ from sklearn.metrics import f1_score
 
 from benchmarks.common import feature_files, one_class_tasks, show
 from raysgl.detectors.plus import ADAEPlus
-from raysgl.models.calibration import CURVE, CURVE_ALONE, PRIOR, Calibration
-from raysgl.models.store import pack
+from raysgl.scoring.calibration import CURVE, CURVE_ALONE, PRIOR, Calibration
+from raysgl.scoring.store import pack
 
 CHOSEN_ON = ("caltech10", "cifar10")
 Judged = list[tuple[Calibration, np.ndarray, np.ndarray]]

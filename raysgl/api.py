@@ -17,6 +17,7 @@ from raysgl.errors import RaysglError
 from raysgl.options import (
     NO_FLAG,
     EmbedOptions,
+    ExportModelOptions,
     InspectOptions,
     ModelOptions,
     Options,
@@ -34,9 +35,9 @@ if TYPE_CHECKING:
 
     from raysgl.cleaning.results import ExportResult
     from raysgl.data.inspect import InspectResult
-    from raysgl.models.products import ProductModels
-    from raysgl.models.saved import Models
     from raysgl.results import Result, ScoreResult
+    from raysgl.scoring.categories import Models
+    from raysgl.scoring.products import ProductModels
     from raysgl.searching.results import SearchResult
 
 Location = str | os.PathLike[str]
@@ -145,10 +146,18 @@ def score(
 
     >>> raysgl.score("runs/photos", "new_photos").outliers
     """
-    from raysgl.scoring import score as score_with
+    from raysgl.runs.folder import RunFolder
+    from raysgl.scoring.score import score as score_with
 
-    request = _request(ScoreOptions, data, category, out, options)
-    return score_with(os.path.expanduser(run), request.source, request.out, request.options)
+    request, location = _request(ScoreOptions, data, category, out, options), os.path.expanduser(run)
+    if not RunFolder(location).is_cleaning():
+        return score_with(location, request.source, request.out, request.options)
+    from raysgl.cleaning import fitting
+    from raysgl.cleaning import score as cleaning
+
+    return score_with(
+        location, request.source, request.out, request.options, fitting.with_fitted_models, cleaning.score
+    )
 
 
 @_command(EmbedOptions)
@@ -225,6 +234,8 @@ def export_model(
     method: str | None = None,
     threshold: float | None = None,
     false_alarms: float | None = None,
+    portable: bool = False,
+    size: str | tuple[int, int] | None = None,
 ) -> str:
     """Write a run's backbone and models as one ONNX file, from pixels to verdicts. Gives its location.
 
@@ -232,17 +243,19 @@ def export_model(
     out: the .onnx file.
     method, false_alarms: as for `load`.
     threshold: the probability from which a picture is flagged. The default is 0.5, as for `score`.
+    portable: in float32, for pictures of one size, so that OpenVINO loads it too.
+    size: that width and height. The default is the commonest of the training pictures.
 
     >>> raysgl.export_model("runs/search", out="model.onnx")
     """
     from raysgl.data.storage import files
-    from raysgl.models.onnx.file import to_onnx
     from raysgl.runs.outputs import check_output_file
+    from raysgl.scoring.onnx.file import to_onnx
 
-    given = {"method": method, "threshold": threshold, "false_alarms": false_alarms}
-    options = ModelOptions.parse(_without_unset(given))
+    given = {"method": method, "threshold": threshold, "false_alarms": false_alarms, "portable": portable, "size": size}
+    options = ExportModelOptions.parse(_without_unset(given))
     check_output_file(location := os.path.expanduser(out))
-    graph = to_onnx(load(run, method=options.method, false_alarms=options.false_alarms), options.threshold)
+    graph = to_onnx(_open_models(run, options), options)
     with files.writing(location) as file:
         file.write(graph)
     return shown_url(location)
@@ -259,12 +272,21 @@ def load(run: Location, *, method: str | None = None, false_alarms: float | None
     >>> models = raysgl.load("runs/photos")
     >>> models["cat"].probability("new.jpg")
     """
-    from raysgl.cleaning.fitting import open_models
-    from raysgl.compute.local import LocalPool
-    from raysgl.compute.progress import Progress
+    return _open_models(run, ModelOptions.parse(_without_unset({"method": method, "false_alarms": false_alarms})))
 
-    options = ModelOptions.parse(_without_unset({"method": method, "false_alarms": false_alarms}))
-    return open_models(os.path.expanduser(run), options, LocalPool(gpus=0), Progress(quiet=True))
+
+def _open_models(run: Location, options: ModelOptions) -> "Models | ProductModels":
+    from raysgl.runs.folder import RunFolder
+    from raysgl.scoring.score import open_models
+
+    folder = RunFolder(os.path.expanduser(run))
+    if folder.is_cleaning():
+        from raysgl.cleaning.fitting import with_fitted_models
+        from raysgl.compute.local import LocalPool
+        from raysgl.compute.progress import Progress
+
+        folder = with_fitted_models(folder.location, LocalPool(gpus=0), Progress(quiet=True))
+    return open_models(folder, options)
 
 
 @_command()

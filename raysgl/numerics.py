@@ -1,4 +1,7 @@
-"""Small array operations that every layer uses."""
+"""Small array operations that every layer uses. `features.tracing` has the graph's form of those that dispatch."""
+
+from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -6,11 +9,13 @@ BLOCK_ROWS = 2048  # scored at a time, so that a matrix of distances stays small
 EMBEDDING_WIDTH = 32  # from this many features on, rows are taken for embeddings, whose direction is what counts
 
 
-def squared_norms(rows: np.ndarray) -> np.ndarray:
+@singledispatch
+def squared_norms(rows: Any) -> np.ndarray:
     return np.einsum("ij,ij->i", rows, rows)
 
 
-def lengths(rows: np.ndarray) -> np.ndarray:
+@singledispatch
+def lengths(rows: Any) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
 
 
@@ -20,8 +25,22 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
     return rows / divisors[:, None]
 
 
-def blocks(rows: np.ndarray, size: int = BLOCK_ROWS) -> list[np.ndarray]:
+@singledispatch
+def blocks(rows: Any, size: int = BLOCK_ROWS) -> list[Any]:
+    """Of an array, or of a list."""
     return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+@singledispatch
+def largest(values: Any, count: int) -> np.ndarray:
+    """Along the last axis, the largest first. If there are fewer than `count`, all."""
+    count = min(count, values.shape[-1])
+    return np.sort(np.partition(values, -count)[..., -count:])[..., ::-1]
+
+
+@singledispatch
+def picked(numbers: Any, table: np.ndarray) -> Any:
+    return table[numbers]
 
 
 def robust_spread(values: np.ndarray) -> float:
@@ -40,11 +59,9 @@ def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def nearest_distances(rows: np.ndarray, references: np.ndarray, k: int) -> np.ndarray:
-    """Each row's squared distances to its k nearest references, in no order."""
-    k = min(k, len(references))
-    without_own_norm = squared_norms(references) - 2 * (rows @ references.T)
-    smallest = np.partition(without_own_norm, k - 1, axis=1)[:, :k]
-    return np.maximum(smallest + squared_norms(rows)[:, None], 0)
+    """Each row's squared distances to its k nearest references, the nearest first."""
+    closeness = 2 * (rows @ references.T) - squared_norms(references)
+    return np.maximum(squared_norms(rows)[:, None] - largest(closeness, k), 0)
 
 
 def gaussian_kernel(a: np.ndarray, b: np.ndarray, width: float) -> np.ndarray:
@@ -61,5 +78,5 @@ def nearest(rows: np.ndarray, references: np.ndarray) -> tuple[np.ndarray, np.nd
         closeness = block @ references.T
         closeness -= half_norms
         numbers.append(closeness.argmax(axis=1))
-        distances.append(squared_norms(block - references[numbers[-1]]))
+        distances.append(squared_norms(block - picked(numbers[-1], references)))
     return np.concatenate(numbers), np.concatenate(distances)

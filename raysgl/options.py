@@ -54,9 +54,17 @@ def _expanded(value: Any) -> Any:
     return os.path.expanduser(value) if isinstance(value, str | os.PathLike) else value
 
 
+def _size(value: Any) -> Any:
+    lengths = re.split(r"\s*[xX×,]\s*", value.strip()) if isinstance(value, str) else list(value)
+    if len(lengths) != 2 or not all(str(length).isdigit() and 1 <= int(length) <= 8192 for length in lengths):
+        raise ValueError("a width and a height of up to 8192 pixels, as in 1280x960")
+    return lengths
+
+
 ANY_CASE = BeforeValidator(plain_name)
 Location = Annotated[str, BeforeValidator(_expanded)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+Size = Annotated[tuple[int, int], BeforeValidator(_size)]
 
 
 class TaskName(StrEnum):
@@ -266,7 +274,9 @@ class RunOptions(ReadingOptions, BackboneOptions, LearningOptions, MachineOption
     overwrite: bool = option(False, SWITCH, "Start RUN again. Only raysgl's own files are replaced.")
 
 
-class ModelOptions(ThresholdOptions):
+class ModelOptions(ThresholdOptions, CacheOptions):
+    heading = "Most used"
+
     command = "export-model"
     exclusive = (("threshold", "false_alarms"),)
 
@@ -274,12 +284,22 @@ class ModelOptions(ThresholdOptions):
     method: Annotated[str, ANY_CASE] | None = option(
         None, "NAME", "Any saved method. Default: the one that the run chose."
     )
+    backbone: Location | None = option(None, "NAME", "Where the run's backbone is now. Default: where it was.")
+
+
+class ExportModelOptions(ModelOptions):
+    portable: bool = option(False, SWITCH, "In float32, for pictures of one size, so that OpenVINO loads it too.")
+    size: Size | None = option(None, "WxH", "That size. Default: the commonest of the training pictures.")
+
+    def model_post_init(self, context: Any) -> None:
+        if self.size and not self.portable:
+            raise RaysglError("--size is for --portable. The usual file takes pictures of any size.")
+        super().model_post_init(context)
 
 
 class ScoreOptions(ModelOptions, ReadingOptions, MachineOptions, OutputOptions):
     command = "score"
 
-    backbone: Location | None = option(None, "NAME", "Where the run's backbone is now. Default: where it was.")
     maps: Location | None = option(
         None, "DIR", "For defects: write a heat map for each picture, in which 128 is the threshold."
     )

@@ -9,7 +9,7 @@ from raysgl.cleaning.checks.copies.check import COPY, LEAK, LOOK_ALIKE
 from raysgl.cleaning.checks.evidence import Evidence
 from raysgl.cleaning.cleaned import open_cleaned
 from raysgl.cleaning.decisions.decide import Action
-from raysgl.cleaning.decisions.following import Earlier
+from raysgl.cleaning.decisions.following import EarlierRun
 from raysgl.cleaning.decisions.log import Choice, Decision
 from raysgl.compute.progress import Progress
 from raysgl.data.backbone import Backbone
@@ -26,7 +26,7 @@ TYPICAL = 6
 class Reference:
     run: RunFolder
     dataset: Dataset  # its paths are locations
-    earlier: Earlier
+    earlier: EarlierRun
     verdicts: list[Decision]  # the user's rejections and refilings
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from raysgl.cleaning.against import Reference
 from raysgl.cleaning.checks.evidence import Evidence
 from raysgl.cleaning.cleaned import CleanedRun, match_all
-from raysgl.cleaning.decisions.following import Earlier, extend_to_new_copies, new_images, with_new_contents
+from raysgl.cleaning.decisions.following import EarlierRun, extend_to_new_copies, new_images, with_new_contents
 from raysgl.cleaning.decisions.log import Choice, Decision, read_log
 from raysgl.cleaning.decisions.matching import Decided, match
 from raysgl.compute.progress import Progress
@@ -17,10 +17,10 @@ from raysgl.runs.folder import RunFolder
 
 @dataclass
 class Carried:
-    """Decisions on their way from the run's last images to its present ones."""
+    """Earlier decisions, matched again after an update."""
 
     given: list[Decision]
-    earlier: Earlier | None = None
+    earlier: EarlierRun | None = None
     stored: list[Decision] = field(default_factory=list)
     inherited: list[Decision] = field(default_factory=list)
 

@@ -14,7 +14,7 @@ from raysgl.cleaning.checks.copies.check import COPY
 from raysgl.cleaning.checks.evidence import Evidence, read_evidence
 from raysgl.cleaning.checks.registry import known_kinds
 from raysgl.cleaning.decisions.decide import Action, Outcome, decide
-from raysgl.cleaning.decisions.following import Earlier
+from raysgl.cleaning.decisions.following import EarlierRun
 from raysgl.cleaning.decisions.log import Decision, read_decisions, read_log, write_log
 from raysgl.cleaning.decisions.matching import Decided, match
 from raysgl.cleaning.decisions.policy import Policy
@@ -140,10 +140,10 @@ class CleanedRun:
         if choices.plan and choices.plan != self.plan_identity(self.outcome(decided, self.policy(choices))):
             raise RaysglError("The plan has changed since it was shown, so nothing was done. Read it again.")
 
-    def as_earlier(self) -> Earlier:
+    def as_earlier(self) -> EarlierRun:
         items = self.evidence.items.reset_index(drop=True)
         measures = read_matrix(self.run, MEASURES, int(items["readable"].sum()))
-        return Earlier(items, self.evidence.categories, measures, self.summary["data"]["location"])
+        return EarlierRun(items, self.evidence.categories, measures, self.summary["data"]["location"])
 
     def refresh(self, decided: Decided) -> None:
         """Write the tables and the summary's counts anew, after a decision or a move. The caller holds the lock."""

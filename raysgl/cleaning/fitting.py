@@ -17,15 +17,12 @@ from raysgl.detectors.base import MIN_ROWS
 from raysgl.detectors.registry import create
 from raysgl.detectors.saving import to_bytes
 from raysgl.errors import RaysglError
-from raysgl.models import store
-from raysgl.models.products import ProductModels
-from raysgl.models.saved import Models
-from raysgl.options import ModelOptions, TaskName
-from raysgl.runs.files import INDEX, SUMMARY
+from raysgl.runs.files import INDEX
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.marker import models_basis
 from raysgl.runs.matrix import FEATURES, read_matrix
 from raysgl.sampling import digest, rng_for
+from raysgl.scoring import store
 
 METHOD = "adae-plus"
 SETTINGS = {"n_rounds": 3, "epochs": 15}
@@ -35,20 +32,17 @@ NEGATIVE_CATEGORIES = 50
 TrainingSets = Mapping[str, np.ndarray]  # by category, rows of the run's features in random order
 
 
-def open_models(location: str, options: ModelOptions, pool: Pool, progress: Progress) -> Models | ProductModels:
-    """Those of any run. A cleaning's are first brought up to date, and stored if RUN can be written just now."""
+def with_fitted_models(location: str, pool: Pool, progress: Progress) -> RunFolder:
+    """The models are brought up to date, and stored if RUN can be written just now."""
     run = RunFolder(location)
-    summary = run.summary() if run.exists(SUMMARY) else None
-    if summary and summary["command"] == "clean" and not summary["config"]["against"] and run.exists(FEATURES):
+    summary = run.summary()
+    if not summary["config"]["against"] and run.exists(FEATURES):
         earlier = store.read_index(run) if run.exists(INDEX) else None
         if earlier is None or earlier.basis != models_basis(run):
             with run.in_memory():
                 _fit(CleanedRun(run, summary, progress), earlier, pool)
             _store(run)
-    index = store.read_index(run)
-    return (ProductModels if index.task == TaskName.DEFECTS else Models)(
-        run, index, options.method, options.false_alarms
-    )
+    return run
 
 
 def fit_model(block: tuple[np.ndarray, np.ndarray], settings: Mapping[str, object]) -> store.Packed:

@@ -11,9 +11,9 @@ from raysgl.cleaning.checks.registry import all_kinds, kinds_for
 from raysgl.cleaning.decisions.decide import Action, Outcome
 from raysgl.data.annotations import CORNERS, NO_BOX
 from raysgl.data.items import is_box
-from raysgl.models.reasons import FITS_NONE
 from raysgl.results import SCORE_COLUMNS
 from raysgl.runs.folder import RunFolder
+from raysgl.scoring.reasons import FITS_NONE
 
 FINDING_COLUMNS = ["path", "category", "split", "kind", "score", "related", "detail"]
 VERDICT_COLUMNS = ["probability", "suggested_category", "findings", "action"]

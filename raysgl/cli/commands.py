@@ -129,6 +129,8 @@ def inspect(as_json: bool, **options: Any) -> None:
 @click.option("--method", metavar="NAME", help="Any saved method. Default: the one that the run chose.")
 @click.option("--threshold", metavar="P", help="Flag pictures from this probability on. Default: 0.5.")
 @click.option("--false-alarms", metavar="X", help="Or flag this share of good pictures. Default: the run's own.")
+@click.option("--portable", is_flag=True, help="In float32, for pictures of one size, so that OpenVINO loads it too.")
+@click.option("--size", metavar="WxH", help="That size. Default: the commonest of the training pictures.")
 def export_model(run: str, **options: Any) -> None:
     """Write one ONNX file, from pixels to verdicts."""
     click.echo(f"Wrote {library.export_model(run, **options)}")

@@ -8,14 +8,15 @@ from typing import Any
 
 from raysgl.data.pixels.decoding import VERSION, Decoding
 
-PATCH = 14  # pixels along the side of a patch
+PIXELS = "pixels"  # the backbone without a network
+_FROM_THE_WEIGHTS = ("folder", "stride", "depth", "cost")
 
 
 @dataclass(frozen=True)
 class Backbone:
     """Everything that decides an image's features.
 
-    `folder` is only where this machine keeps the weights. A stored record has none: see `backbones.from_record`.
+    A stored record lacks what is read from the weights' folder: see `backbones.from_record`.
     """
 
     # The network
@@ -39,7 +40,22 @@ class Backbone:
     engine: str = ""  # QUICK, or the model in torch
     fast: bool = False
     library: str = ""
-    folder: str = field(default="", compare=False)
+    # From the weights
+    folder: str = field(default="", compare=False)  # where this machine keeps them
+    stride: int = field(default=0, compare=False)  # pixels along the side of a patch; 0 if it gives no patch tokens
+    depth: int = field(default=0, compare=False)  # a transformer's layers; 0 for any other network
+    cost: float = field(default=0.15, compare=False)  # seconds for 224 × 224 pixels in torch on one core, roughly
+
+    @property
+    def uses_torch(self) -> bool:
+        return self.name != PIXELS and not self.engine
+
+    @property
+    def seconds(self) -> float:
+        """For one picture on one core, roughly. It is for sharing out work."""
+        area = max(self.side * (self.height or self.side) / 224**2, 1)
+        used = max(self.layers) / self.depth if self.layers and self.depth else 1
+        return self.cost * area * used * (0.6 if self.engine else 1)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -59,14 +75,13 @@ class Backbone:
 
     def record(self) -> dict[str, Any]:
         values = asdict(self) | {"layers": list(self.layers)}
-        del values["folder"]
-        return values
+        return {key: value for key, value in values.items() if key not in _FROM_THE_WEIGHTS}
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any] | None) -> "Backbone | None":
         if record is None:
             return None
-        values: dict[str, Any] = {**record, "layers": tuple(record.get("layers", ())), "folder": ""}
+        values: dict[str, Any] = {**record, "layers": tuple(record.get("layers", ()))}
         return cls(**values)
 
     @property

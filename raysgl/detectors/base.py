@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from raysgl.detectors import saving
 from raysgl.detectors.constraints import Minority, Seed, Switch, SwitchOrAuto, check_parameters
-from raysgl.detectors.negatives import NegativeFold, Negatives, most_telling, split_negatives
+from raysgl.detectors.negatives import NegativeFold, Negatives, hardest_negatives, split_negatives
 from raysgl.detectors.scaling import Scaler, shuffled
 from raysgl.numerics import blocks
 
@@ -140,6 +140,10 @@ class Detector(OutlierMixin, BaseEstimator):
         """Fit, and give -1 for the outliers among the training rows."""
         return np.where(self.fit(X).held_out_scores_ < self.offset_, -1, 1)
 
+    def strangeness(self, rows: np.ndarray) -> np.ndarray:
+        """`-score_samples`, of an array that needs no checking."""
+        return np.concatenate([self._raw_strangeness(block) for block in blocks(rows)])
+
     def to_torch(self) -> "torch.nn.Module":
         """The model as a module from feature rows to their strangeness, `-score_samples`. Networks are pruned."""
         check_is_fitted(self, "offset_")
@@ -197,7 +201,7 @@ class Detector(OutlierMixin, BaseEstimator):
         given = self.__dict__.pop("_negatives", None)
         if given is None or not len(given):
             return shuffled(rows + self.scaler_.mean / self.scaler_.scale) - self.scaler_.mean / self.scaler_.scale
-        return most_telling(self.scaler_(given), self.seed_).astype(rows.dtype, copy=False)
+        return hardest_negatives(self.scaler_(given), self.seed_).astype(rows.dtype, copy=False)
 
     def _sample(self, rows: np.ndarray, most: int = MAX_PAIRWISE_ROWS) -> np.ndarray:
         """The numbers of at most `most` rows, in order."""
@@ -208,7 +212,7 @@ class Detector(OutlierMixin, BaseEstimator):
         return validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
 
     def _scores(self, rows: np.ndarray) -> np.ndarray:
-        return -np.concatenate([self._raw_strangeness(block) for block in blocks(rows)], dtype=np.float64)
+        return -self.strangeness(rows).astype(np.float64, copy=False)
 
     def _raw_strangeness(self, rows: np.ndarray) -> np.ndarray:
         return self._strangeness(self.scaler_(rows))

@@ -73,7 +73,7 @@ class KNN(_Neighbours):
     gives_distances = True
 
     def _strangeness(self, rows: np.ndarray) -> np.ndarray:
-        distances = np.sort(nearest_distances(rows, self.rows_, (self.n_neighbors or 2) + 1), axis=1)
+        distances = nearest_distances(rows, self.rows_, (self.n_neighbors or 2) + 1)
         rounding = 20 * np.finfo(rows.dtype).eps * squared_norms(rows)[:, None]
         is_itself = distances[:, :1] <= rounding  # a training row is not its own neighbour
         neighbours = np.where(is_itself, distances[:, 1:], distances[:, :-1])

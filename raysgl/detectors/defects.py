@@ -3,16 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from scipy import ndimage
 from sklearn.base import BaseEstimator, clone
 
 from raysgl.detectors.base import Detector, learn_together
-from raysgl.detectors.layout import LayoutAutoencoder, fixedness, pooled
+from raysgl.detectors.grids import gaussian_weights, pooled, smoothed, stretched
+from raysgl.detectors.layout import CELLS, LayoutAutoencoder, fixedness
 from raysgl.detectors.prototypes import PatchADAE
 from raysgl.detectors.ramp import RampOCSVM
-from raysgl.numerics import robust_spread
+from raysgl.numerics import largest, robust_spread
 
 MIN_PICTURES = 3
 FOLDS = 5
@@ -20,8 +21,8 @@ WORST_PATCHES, WORST_CELLS = 5, 2  # a picture's error is the mean of these
 DRIFT = 0.4  # this much of what all of a picture's patches share, in logarithms, is put down to light or focus
 COLOUR_WEIGHT = 2.0  # beside a token of length 1, which says little about colour
 USUAL_SPREAD, USUAL_WEIGHT = 0.2, 10  # of good pictures' log errors, and as how many pictures that counts
-# The screen leaves out the pictures from a score of PLAIN on. With several, the folder is dirty, and DOUBTFUL will do.
-PLAIN, DOUBTFUL, DIRTY_SHARE, MOST_LEFT_OUT = 3.0, 2.5, 0.02, 0.2
+# The screen leaves out pictures from a score of OUTLIER_Z on. With several, the folder is dirty, and DIRTY_Z will do.
+OUTLIER_Z, DIRTY_Z, DIRTY_SHARE, MOST_LEFT_OUT = 3.0, 2.5, 0.02, 0.2
 SUSPECT = 4.0  # from this score on, a training picture is named, and has no say in the threshold
 SCREEN_UNITS, SCREEN_ROWS = 400, 12_000
 SMOOTHING = 0.7  # of a map, in patches
@@ -39,14 +40,14 @@ class Patches:
         return self.tokens.reshape(-1, self.tokens.shape[2]).astype(np.float32)
 
     def cells(self) -> np.ndarray:
-        return pooled(np.concatenate([self.tokens, COLOUR_WEIGHT * self.colours], axis=2, dtype=np.float32))
+        return pooled(np.concatenate([self.tokens, COLOUR_WEIGHT * self.colours], axis=2, dtype=np.float32), CELLS)
 
 
 @dataclass(frozen=True)
 class Inspected:
     """`score` is about 0 for a good picture, in units of their spread. `heat` has a value for each patch."""
 
-    score: float
+    score: Any  # a number, perhaps a traced one
     heat: np.ndarray
 
 
@@ -55,8 +56,8 @@ class _Errors:
     patches: np.ndarray
     cells: np.ndarray
 
-    def logs(self) -> list[float]:
-        return [log_of_worst(self.patches, WORST_PATCHES), log_of_worst(self.cells, WORST_CELLS)]
+    def logs(self) -> np.ndarray:
+        return np.stack([log_of_worst(self.patches, WORST_PATCHES), log_of_worst(self.cells, WORST_CELLS)])
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -68,8 +69,10 @@ class DefectDetector(BaseEstimator):
         counts less as far as it does not. With 0 there is no such member.
     screen: leave out the training pictures that look defective, since boosting would learn their flaws by heart.
     most_rows: the patches that the detector learns from.
+    random_state: the seed.
 
-    After `fit`, `held_out_scores_` has each training picture's score by models that did not learn it.
+    After `fit`, `patches_` and `layout_` are the fitted members, and `held_out_scores_` has each training picture's
+    score by models that did not learn it. `inspect` is also traced into the ONNX file: see `features.tracing`.
     """
 
     patch_detector: Detector
@@ -98,17 +101,17 @@ class DefectDetector(BaseEstimator):
 
     def inspect(self, picture: Patches) -> Inspected:
         errors = _errors(picture, self.patches_, self.layout_)
-        shape = errors.patches.shape
-        smooth = np.log(ndimage.gaussian_filter(errors.patches, SMOOTHING, mode="nearest") + FLOOR)
-        maps = [smooth, _stretched(np.log(errors.cells + FLOOR), shape)]
-        return Inspected(float(self._blended(np.array(errors.logs()))), self._blended(np.stack(maps, axis=2)))
+        of_patches = np.log(smoothed(errors.patches, gaussian_weights(SMOOTHING)) + FLOOR)
+        of_layout = stretched(np.log(errors.cells + FLOOR), errors.patches.shape)
+        return Inspected(self._blended(errors.logs()), self._blended(np.stack([of_patches, of_layout], axis=2)))
 
     @property
     def weight_count(self) -> int:
         return getattr(self.patches_, "weight_count", 0) + (self.layout_.weight_count if self.layout_ else 0)
 
-    def _blended(self, logs: np.ndarray) -> np.ndarray:
-        return ((logs - self.centres_) / self.spreads_) @ self.weights_
+    def _blended(self, logs: np.ndarray) -> Any:
+        """The last axis has both members' log errors."""
+        return ((logs - self.centres_) / self.spreads_ * self.weights_).sum(axis=-1)
 
     def _screened(self, pictures: Sequence[Patches], cells: np.ndarray, flaws: np.ndarray) -> np.ndarray:
         """By a small model without boosting, which learns what is common, and not what a few defects share."""
@@ -116,12 +119,12 @@ class DefectDetector(BaseEstimator):
         screen = clone(self).set_params(patch_detector=small, most_rows=SCREEN_ROWS)
         most = min(math.ceil(MOST_LEFT_OUT * len(pictures)), max(0, len(pictures) - MIN_PICTURES - 1))
         screen._fit_folds(pictures, cells, flaws, np.arange(len(pictures)))
-        plain = _on_the_ramp(screen.held_out_scores_, PLAIN, most)
-        if len(plain) < max(2, DIRTY_SHARE * len(pictures)):
-            return plain
+        outliers = _on_the_ramp(screen.held_out_scores_, OUTLIER_Z, most)
+        if len(outliers) < max(2, DIRTY_SHARE * len(pictures)):
+            return outliers
         calmest = np.argsort(screen.held_out_scores_)[: len(pictures) - most]
         screen._fit_folds(pictures, cells, flaws, np.sort(calmest))
-        return _on_the_ramp(screen.held_out_scores_, DOUBTFUL, most)
+        return _on_the_ramp(screen.held_out_scores_, DIRTY_Z, most)
 
     def _fit_folds(self, pictures: Sequence[Patches], cells: np.ndarray, flaws: np.ndarray, kept: np.ndarray) -> None:
         """Every picture is scored by one fold, whether or not it is kept."""
@@ -161,22 +164,19 @@ def sampled_rows(pictures: Sequence[Patches], most: int, seed: int) -> np.ndarra
 
 def patch_errors(detector: Detector, picture: Patches) -> np.ndarray:
     """(rows, columns), and positive. The scores of some detectors are not, and count as logarithms."""
-    strangeness = -detector.score_samples(picture.rows()).reshape(picture.tokens.shape[:2])
+    strangeness = detector.strangeness(picture.rows()).reshape(*picture.tokens.shape[:2])
     errors = strangeness if detector.gives_distances else np.exp(strangeness.clip(-30, 30))
     return errors / (errors.mean() + FLOOR) ** DRIFT
 
 
-def log_of_worst(errors: np.ndarray, count: int) -> float:
-    return float(np.log(np.sort(errors, axis=None)[-count:].mean() + FLOOR))
+def log_of_worst(errors: np.ndarray, count: int) -> np.floating:
+    return np.log(largest(errors.reshape(-1), count).mean() + FLOOR)
 
 
 def _errors(picture: Patches, detector: Detector, layout: LayoutAutoencoder | None) -> _Errors:
-    return _Errors(patch_errors(detector, picture), layout.errors(picture.cells()) if layout else np.ones((1, 1)))
-
-
-def _stretched(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    zoom = np.divide(shape, cells.shape)
-    return ndimage.zoom(cells, zoom, order=1, mode="nearest", grid_mode=True)
+    return _Errors(
+        patch_errors(detector, picture), layout.errors(picture.cells()) if layout else np.ones((1, 1), np.float32)
+    )
 
 
 def _on_the_ramp(scores: np.ndarray, least: float, most: int) -> np.ndarray:

@@ -37,8 +37,9 @@ class LayoutAutoencoder:
 
     def errors(self, picture: np.ndarray) -> np.ndarray:
         """Of one picture, as (CELLS, CELLS)."""
-        row = (picture @ self.projection - self.mean).ravel()
-        residuals = (row - self.units @ row @ self.units).reshape(self.mean.shape)
+        row = (picture @ self.projection - self.mean).reshape(1, -1)
+        explained = row @ self.units.T @ self.units if len(self.units) else 0
+        residuals = (row - explained).reshape(*self.mean.shape)
         return (squared_norms(residuals @ self.whitening) / self.scales).reshape(CELLS, CELLS)
 
     @property
@@ -50,16 +51,3 @@ def fixedness(pictures: np.ndarray) -> float:
     """The share of the cells' variance that their place explains: near 1 for a part in a jig, and 0 for a texture."""
     within_places = pictures.var(axis=0, ddof=1).sum(axis=1).mean()
     return float(np.clip(1 - within_places / (pictures.var(axis=(0, 1)).sum() + 1e-12), 0, 1))
-
-
-def pooled(grid: np.ndarray) -> np.ndarray:
-    """From (rows, columns, features) to (CELLS², features): each cell is the mean of what it covers."""
-    by_rows = np.tensordot(cell_shares(grid.shape[0]), grid, 1)
-    return (cell_shares(grid.shape[1]) @ by_rows).reshape(CELLS**2, -1)
-
-
-def cell_shares(length: int) -> np.ndarray:
-    """(CELLS, length): how much of each cell lies in each row."""
-    edges, starts = np.linspace(0, length, CELLS + 1), np.arange(length)
-    overlaps = (np.minimum(edges[1:, None], starts + 1) - np.maximum(edges[:-1, None], starts)).clip(0)
-    return (overlaps * CELLS / length).astype(np.float32)

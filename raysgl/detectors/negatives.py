@@ -47,7 +47,7 @@ def split_negatives(kinds: np.ndarray, folds: int, seed: int, most: int = MOST_H
     return parts
 
 
-def most_telling(negatives: np.ndarray, seed: int) -> np.ndarray:
+def hardest_negatives(negatives: np.ndarray, seed: int) -> np.ndarray:
     """Of scaled rows, whose origin is the category's centre."""
     if len(negatives) <= MOST_LEARNED:
         return negatives

@@ -40,7 +40,11 @@ class PatchADAE(AutoencoderBase):
     lam, mu: the penalty on each prototype, relative to one that gets an equal share of the rows. The group lasso prunes
         whole prototypes, and the lasso single weights. What is left is fitted again without the penalty.
 
-    `SGLAutoencoder` describes the other parameters. After `fit`, `prototypes_` holds those of all rounds.
+    `SGLAutoencoder` describes the other parameters. After `fit`:
+
+    projection_: (features, n_components), which the scaled rows are multiplied by.
+    prototypes_: (prototypes, n_components), of all rounds.
+    sparsity_: the shares of pruned prototypes, `neuron_sparsity`, and of zero weights, `weight_sparsity`.
 
     >>> detector = PatchADAE(random_state=0).fit(patches, groups=picture_of_each_patch)
     >>> errors = -detector.score_samples(new_patches)

@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from raysgl.data.backbone import Backbone
+from raysgl.data.backbone import PIXELS, Backbone
 from raysgl.data.storage.files import reaching
 from raysgl.errors import RaysglError, describe, unknown
 from raysgl.features.preprocessing import PROCESSOR_FILES, SQUASH, needs_processor, preprocessing
 
 DEFAULT = "dinov2-small"
-PIXELS = "pixels"
 NAMES = {
     "dinov2-small": "facebook/dinov2-small",
     "dinov2-base": "facebook/dinov2-base",
@@ -29,6 +28,9 @@ NAMES = {
 QUICK = "int8"  # the engine of `data.quick`. Whatever changes its features needs a new name
 POOLINGS = {"ijepa": "mean", "vit_mae": "unmasked"}
 FAST_SIDE = 0.75
+CELL = 14  # the stride that is given to a backbone without patches of its own
+COSTS = {PIXELS: 0.003, "resnet18": 0.04}  # as `Backbone.cost`, by architecture
+SMALL_DINOV2 = 12 * 384**2  # its layers times its width squared, at the usual cost
 _SETTINGS = ("*.json", "*.model")  # the second is a tokenizer's vocabulary
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # the second is read with weights_only
 
@@ -57,7 +59,7 @@ def resolve(name: str, *, fast: bool = False, revision: str | None = None, downl
     """Find the model, downloading it if need be, and read how it wants its images."""
     name = full_name(name)
     if name == PIXELS:
-        return Backbone(PIXELS, "1", 16, [0.0] * 3, [1.0] * 3)
+        return with_weights(Backbone(PIXELS, "1", 16, [0.0] * 3, [1.0] * 3), "")
     folder, revision = _locate(name, revision, downloads)
     with reaching(f"read the backbone {name}"):
         config = json.loads((folder / "config.json").read_text())
@@ -68,11 +70,28 @@ def resolve(name: str, *, fast: bool = False, revision: str | None = None, downl
         wanted["side"] = round(wanted["side"] * FAST_SIDE)
     library = "timm" if "architecture" in config else "transformers"
     pooling = POOLINGS.get(config.get("model_type"), "")
-    return Backbone(name, revision, fast=fast, library=library, folder=str(folder), pooling=pooling, **wanted)
+    return with_weights(Backbone(name, revision, fast=fast, library=library, pooling=pooling, **wanted), str(folder))
+
+
+def with_weights(backbone: Backbone, folder: str) -> Backbone:
+    """With its stride, its layers and its cost, as the weights in that folder have them."""
+    backbone = replace(backbone, folder=folder)
+    config: dict[str, Any] = {"architecture": PIXELS} if backbone.name == PIXELS else _config_of(backbone)
+    if config.get("model_type", "").startswith("dinov2"):
+        depth = config["num_hidden_layers"]
+        cost = Backbone.cost * depth * config["hidden_size"] ** 2 / SMALL_DINOV2
+        return replace(backbone, stride=config["patch_size"], depth=depth, cost=cost)
+    architecture = config.get("architecture", "")
+    has_stages = architecture and not architecture.startswith(("vit", "deit", "beit", "eva", "swin"))
+    return replace(backbone, stride=CELL if has_stages else 0, cost=COSTS.get(architecture, Backbone.cost))
+
+
+def _config_of(backbone: Backbone) -> dict[str, Any]:
+    return json.loads(Path(backbone.folder, "config.json").read_text())
 
 
 def takes_any_size(backbone: Backbone) -> bool:
-    return backbone.name != PIXELS and _takes_any_size(json.loads(Path(backbone.folder, "config.json").read_text()))
+    return backbone.name != PIXELS and _takes_any_size(_config_of(backbone))
 
 
 def _takes_any_size(config: dict[str, Any]) -> bool:
@@ -94,7 +113,7 @@ def from_record(record: Backbone, name: str | None = None, downloads: str | None
     folder, revision = (
         ("", "1") if located == PIXELS else _locate(located, None if name else record.revision, downloads)
     )
-    backbone = replace(record, name=located, revision=revision, folder=str(folder))
+    backbone = with_weights(replace(record, name=located, revision=revision), str(folder))
     check_same(record, backbone)
     return backbone
 
@@ -174,6 +193,12 @@ def folder_of(backbone: Backbone) -> str:
     if os.path.isabs(backbone.name):
         raise RaysglError(f"A worker cannot see the model {backbone.folder}. Put it on storage that every node shares.")
     return fetch(backbone.name, backbone.revision, None)
+
+
+def weight_files(backbone: Backbone) -> list[Path]:
+    """All that this machine needs to run it."""
+    folder = Path(folder_of(backbone))
+    return [*folder.glob("*.json"), *_weights(folder)]
 
 
 def tokenizer_folder(backbone: Backbone) -> str:

@@ -69,6 +69,10 @@ class FeatureCache:
                     raise
                 self._recover(error)
 
+    @property
+    def token_folder(self) -> Path:
+        return self._path.parents[1] / "tokens"
+
     def by_file(self, keys: np.ndarray, decoding: str) -> Found:
         return self._find("file", keys, decoding)
 

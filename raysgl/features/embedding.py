@@ -17,7 +17,6 @@ from raysgl.data.dataset import BrokenImage, Dataset, allocate
 from raysgl.data.pixels import measures
 from raysgl.data.storage import files
 from raysgl.errors import RaysglError
-from raysgl.features.backbones import PIXELS, short_name
 from raysgl.features.cache import FeatureCache, file_keys, open_cache
 from raysgl.features.encoder import embed_files
 from raysgl.features.records import Batch, NotEmbedded
@@ -119,8 +118,7 @@ class _Embedding:
                     self._store(part[positions], records)
 
     def _compute(self, rows: np.ndarray) -> None:
-        backbone, seconds = self._backbone, _seconds_an_image(self._backbone)
-        is_torch = backbone.name != PIXELS and not backbone.engine
+        backbone, seconds, is_torch = self._backbone, self._backbone.seconds, self._backbone.uses_torch
         parts = blocks(rows, GPU_TASK) if is_torch and self._pool.gpu_works() else task_parts(rows, seconds)
         tasks = []
         for part in parts:  # in a shard, they lie together
@@ -173,8 +171,3 @@ def _can_read(location: str) -> bool:
         )
     except OSError:
         return False
-
-
-def _seconds_an_image(backbone: Backbone) -> float:
-    """Roughly, on one core."""
-    return 0.07 if backbone.engine else {PIXELS: 0.003, "resnet18": 0.04}.get(short_name(backbone), 0.15)

@@ -10,15 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 from joblib import cpu_count
 from joblib.externals.loky import get_reusable_executor
-from PIL import Image
 
 from raysgl.data.backbone import Backbone
 from raysgl.data.pixels import images, measures
 from raysgl.data.storage import web
 from raysgl.errors import describe
-from raysgl.features import framing, quick
+from raysgl.features import quick
 from raysgl.features.backbones import PIXELS
-from raysgl.features.preprocessing import PAD, SQUASH
+from raysgl.features.framing import square_for
 from raysgl.features.records import Batch, NotEmbedded, record_type
 from raysgl.urls import is_url
 
@@ -36,15 +35,6 @@ class _Prepared:
     is_plain: bool
     measures: np.ndarray
     square: np.ndarray
-
-
-def square_for(backbone: Backbone, image: Image.Image) -> np.ndarray:
-    """What the backbone sees of a picture."""
-    if backbone.crop is None or backbone.fit == SQUASH:
-        return framing.squashed(image, backbone.size, backbone.crop or 1, backbone.filter)
-    if backbone.fit == PAD:
-        return framing.padded(image, backbone.size, backbone.crop, backbone.filter, backbone.ground)
-    return framing.centre(image, backbone.size, backbone.crop, backbone.filter)
 
 
 def embed_squares(backbone: Backbone, squares: Sequence[np.ndarray], device: str = "cpu") -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from raysgl.data.backbone import PATCH, Backbone
+from raysgl.data.backbone import Backbone
 from raysgl.errors import RaysglError, describe
 from raysgl.features.backbones import folder_of
 
@@ -105,10 +105,17 @@ def _timm_patches(folder: str, backbone: Backbone) -> tuple[Any, Forward]:
     import timm
 
     model = timm.create_model(f"local-dir:{folder}", pretrained=True, features_only=True, out_indices=backbone.layers)
+    try:
+        with torch.no_grad():
+            probed = model.eval()(torch.zeros(1, 3, 7 * backbone.stride, 13 * backbone.stride))
+    except (AssertionError, RuntimeError) as error:
+        raise ValueError("it takes pictures of some sizes only, so it gives no patch tokens. Try resnet18.") from error
+    is_channels_last = [stage.shape[1] for stage in probed] != model.feature_info.channels()
 
     def forward(batch: torch.Tensor) -> torch.Tensor:
-        grid = (batch.shape[2] // PATCH, batch.shape[3] // PATCH)
-        stages = [functional.avg_pool2d(stage, 3, 1, 1, count_include_pad=False) for stage in model(batch)]
+        grid = (batch.shape[2] // backbone.stride, batch.shape[3] // backbone.stride)
+        stages = [stage.permute(0, 3, 1, 2) if is_channels_last else stage for stage in model(batch)]
+        stages = [functional.avg_pool2d(stage, 3, 1, 1, count_include_pad=False) for stage in stages]
         stages = [functional.normalize(functional.interpolate(stage, grid, mode="bilinear")) for stage in stages]
         return torch.cat(stages, dim=1).flatten(2).transpose(1, 2)[:, None]
 
@@ -121,7 +128,7 @@ def _transformer_patches(folder: str, backbone: Backbone) -> tuple[Any, Forward]
     model.encoder.layer = model.encoder.layer[: max(backbone.layers)]
 
     def forward(batch: torch.Tensor) -> torch.Tensor:
-        patches = (batch.shape[2] // PATCH) * (batch.shape[3] // PATCH)
+        patches = (batch.shape[2] // backbone.stride) * (batch.shape[3] // backbone.stride)
         tokens, kept = model.embeddings(batch), []
         for number, block in enumerate(model.encoder.layer, 1):
             tokens = block(tokens)

@@ -1,27 +1,29 @@
 """A token for each patch of the whole picture, which keeps its shape. A large one goes through the network in tiles."""
 
-import json
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
-from raysgl.data.backbone import PATCH, Backbone
+from raysgl.data.backbone import Backbone
 from raysgl.detectors.defects import Patches
+from raysgl.detectors.grids import smoothed
 from raysgl.errors import RaysglError
 from raysgl.features.backbones import PIXELS
 from raysgl.features.encoder import embed_squares
-from raysgl.features.resizing import resampled, whole
+from raysgl.features.resizing import Size, resampled, whole
+from raysgl.numerics import blocks
 
 BAND = 2  # neighbouring layers that are kept as one. A candidate of the search uses whole bands
 TILE_PATCHES = 1100  # at most, since attention grows with the square of a tile's patches
 SQUARE_TILE, LONGEST_TILE = math.isqrt(TILE_PATCHES), 52  # patches along a side
 MARGIN = 2  # patches that a tile sees beyond its own, so that no seam shows
 MOST_PATCHES = 256  # along one side
+GPU_TILES = 16  # in one pass
 BINS = 9  # in a histogram of one colour, for the backbone `pixels`
 CONVOLUTIONAL_STAGES = (2, 3)
 
@@ -34,22 +36,27 @@ class Bands:
     colours: np.ndarray
 
     def patches(self, chosen: slice = slice(None)) -> Patches:
-        return Patches(_unit(self.tokens[chosen].sum(axis=0, dtype=np.float32)).astype(np.float16), self.colours)
+        return Patches(_unit(self.tokens[chosen].astype(np.float32).sum(axis=0)).astype(np.float16), self.colours)
+
+
+class Tile(NamedTuple):
+    """Each is a slice of rows and one of columns, in patches."""
+
+    seen: tuple[slice, slice]  # of the picture, with the margin
+    kept: tuple[slice, slice]  # of what was seen, without the margin
+    place: tuple[slice, slice]  # of the picture, for what is kept
 
 
 def layer_choices(backbone: Backbone) -> list[tuple[int, ...]]:
     """The layers worth a try, the usual ones first. The last has them all."""
-    if backbone.name == PIXELS:
-        return [(1,)]
-    config = json.loads(Path(backbone.folder, "config.json").read_text())
-    if backbone.library == "timm" and not config["architecture"].startswith(("vit", "deit", "beit", "eva", "swin")):
-        return [CONVOLUTIONAL_STAGES]
-    if not config.get("model_type", "").startswith("dinov2") or config["patch_size"] != PATCH:
+    if not backbone.stride:
         raise RaysglError(
             f"{backbone.name} gives no patch tokens. For defects, use a DINOv2, a convolutional network of timm's "
             "such as resnet18, or pixels."
         )
-    last = config["num_hidden_layers"] * 5 // 6
+    if not backbone.depth:
+        return [(1,) if backbone.name == PIXELS else CONVOLUTIONAL_STAGES]
+    last = backbone.depth * 5 // 6
     spans = [(4, 0), (6, 2), (4, 2), (2, 0), (6, 4), (6, 0)]  # from and to, counted back from the last
     return [tuple(range(last - start + 1, last - end + 1)) for start, end in spans] if last >= 6 else [(last,)]
 
@@ -63,60 +70,99 @@ def for_patches(backbone: Backbone, side: int, layers: Sequence[int]) -> Backbon
     return replace(backbone, side=side, height=0, layers=tuple(layers))
 
 
-def grid_of(size: tuple[int, int], side: int) -> tuple[int, int]:
+def grid_of(size: Size, backbone: Backbone) -> tuple[int, int]:
     """The rows and columns of patches for a picture of this width and height."""
-    scale = side / PATCH / math.sqrt(size[0] * size[1])
+    scale = backbone.side / backbone.stride / math.sqrt(size[0] * size[1])
     rows, columns = (min(max(2, round(length * scale)), MOST_PATCHES) for length in size[::-1])
     return rows, columns
 
 
-def tiles_of(rows: int, columns: int) -> list[tuple[slice, slice]]:
-    """Without their margins, they cover the grid once."""
+def tiles_of(rows: int, columns: int) -> list[list[Tile]]:
+    """Row by row. Their places cover the grid once."""
     across = math.ceil(columns / _tile_length(rows))
     down = math.ceil(rows / _tile_length(math.ceil(columns / across)))
-    heights = [slice(rows * part // down, rows * (part + 1) // down) for part in range(down)]
-    widths = [slice(columns * part // across, columns * (part + 1) // across) for part in range(across)]
-    return [(height, width) for height in heights for width in widths]
+    heights, widths = _spans(rows, down), _spans(columns, across)
+    return [[Tile(*zip(height, width, strict=True)) for width in widths] for height in heights]
 
 
 def _tile_length(other_side: int) -> int:
     return min(max(TILE_PATCHES // other_side, SQUARE_TILE), LONGEST_TILE)
 
 
-def embed_patches(backbone: Backbone, image: Image.Image, device: str = "cpu") -> Bands:
-    rows, columns = grid_of(image.size, backbone.side)
-    resized = resampled(image, *whole(image, (columns * PATCH, rows * PATCH)), Image.Resampling.BICUBIC)
-    pixels = np.asarray(resized)
-    colours = np.asarray(resized.reduce(PATCH), np.float32) / 255
+def _spans(length: int, count: int) -> list[tuple[slice, slice, slice]]:
+    """Along one axis, the three slices of each `Tile`."""
+    spans = []
+    for part in range(count):
+        start, stop = length * part // count, length * (part + 1) // count
+        first, last = max(start - MARGIN, 0), min(stop + MARGIN, length)
+        spans.append((slice(first, last), slice(start - first, stop - first), slice(start, stop)))
+    return spans
+
+
+def in_pixels(patches: tuple[slice, slice], stride: int) -> tuple[slice, ...]:
+    return tuple(slice(span.start * stride, span.stop * stride) for span in patches)
+
+
+def embed_patches(backbone: Backbone, pictures: Sequence[Image.Image], device: str = "cpu") -> list[Bands]:
+    """On a GPU, tiles of one shape go through the network together, whichever picture they are from."""
+    resized = [_on_its_grid(picture, backbone) for picture in pictures]
     if backbone.name == PIXELS:
-        return Bands(_pixel_tokens(resized)[None].astype(np.float16), colours)
-    tokens = None
-    for down, across in tiles_of(rows, columns):
-        top, left = max(down.start - MARGIN, 0), max(across.start - MARGIN, 0)
-        tile = pixels[top * PATCH : (down.stop + MARGIN) * PATCH, left * PATCH : (across.stop + MARGIN) * PATCH]
-        bands = _bands_of_tile(backbone, tile, device)
-        if tokens is None:
-            tokens = np.empty((len(bands), rows, columns, bands.shape[3]), np.float16)
-        tokens[:, down, across] = bands[:, down.start - top : down.stop - top, across.start - left : across.stop - left]
-    assert tokens is not None
-    return Bands(tokens, colours)
+        tokens = [colour_histograms(_mean_colours(picture, 2), backbone.stride) for picture in resized]
+    else:
+        tokens = _network_tokens(backbone, list(map(np.asarray, resized)), device)
+    colours = [_mean_colours(picture, backbone.stride) for picture in resized]
+    return [Bands(bands.astype(np.float16, copy=False), own) for bands, own in zip(tokens, colours, strict=True)]
 
 
-def _bands_of_tile(backbone: Backbone, tile: np.ndarray, device: str) -> np.ndarray:
-    count = 1 if backbone.library == "timm" else len(backbone.layers)
-    shape = (count, tile.shape[0] // PATCH, tile.shape[1] // PATCH, -1)
-    layers = _unit(embed_squares(backbone, [tile], device).reshape(shape))
+def _on_its_grid(picture: Image.Image, backbone: Backbone) -> Image.Image:
+    rows, columns = grid_of(picture.size, backbone)
+    size = columns * backbone.stride, rows * backbone.stride
+    return resampled(picture, *whole(picture, size), Image.Resampling.BICUBIC)
+
+
+def _mean_colours(picture: Image.Image, side: int) -> np.ndarray:
+    return np.asarray(picture.reduce(side), np.float32) / 255
+
+
+def _network_tokens(backbone: Backbone, pictures: list[np.ndarray], device: str) -> list[np.ndarray]:
+    grids = [(pixels.shape[0] // backbone.stride, pixels.shape[1] // backbone.stride) for pixels in pictures]
+    by_shape = defaultdict(list)
+    for number, grid in enumerate(grids):
+        for tile in (tile for row in tiles_of(*grid) for tile in row):
+            shape = tuple(span.stop - span.start for span in tile.seen)
+            by_shape[shape].append((number, tile))
+
+    tokens: dict[int, np.ndarray] = {}
+    for shape, tiles in by_shape.items():
+        for batch in blocks(tiles, GPU_TILES if device == "cuda" else 1):
+            pixels = [pictures[number][in_pixels(tile.seen, backbone.stride)] for number, tile in batch]
+            for (number, tile), layers in zip(batch, embed_squares(backbone, pixels, device), strict=True):
+                bands = as_bands(layers, backbone, shape)
+                if number not in tokens:
+                    tokens[number] = np.empty((len(bands), *grids[number], bands.shape[3]), np.float16)
+                tokens[number][:, *tile.place] = bands[:, *tile.kept]
+    return [tokens[number] for number in range(len(pictures))]
+
+
+def as_bands(layers: np.ndarray, backbone: Backbone, grid: Sequence[int]) -> np.ndarray:
+    """From a network's output for one tile to (bands, rows, columns, features). Convolutional stages are one band."""
+    count = len(backbone.layers) if backbone.depth else 1
+    layers = _unit(layers.reshape(count, *grid, -1))
     return np.stack([layers[start : start + BAND].mean(axis=0) for start in range(0, count, BAND)])
 
 
-def _pixel_tokens(image: Image.Image) -> np.ndarray:
-    """Without a network: histograms of the colours in a patch and around it, which a small shift hardly changes."""
-    levels, side = np.asarray(image.reduce(2), np.float32) / 255 * (BINS - 1), PATCH // 2
-    shares = (1 - np.abs(levels[..., None] - np.arange(BINS, dtype=np.float32))).clip(0)
-    own = shares.reshape(len(levels) // side, side, -1, side, 3 * BINS).mean(axis=(1, 3))
-    around = ndimage.uniform_filter(own, (3, 3, 1), mode="nearest").clip(0)
-    return _unit(np.sqrt(np.concatenate([own, around], axis=2)))
+def colour_histograms(colours: np.ndarray, stride: int) -> np.ndarray:
+    """The one band of the backbone `pixels`: the colours in a patch and around it, which a small shift hardly changes.
+
+    `colours` is the picture at half its size, from 0 to 1.
+    """
+    side = stride // 2
+    rows = colours.shape[0] // side
+    shares = (1 - np.abs(colours[..., None] * (BINS - 1) - np.arange(BINS, dtype=np.float32))).clip(0)
+    own = shares.reshape(rows, side, -1, side, 3 * BINS).mean(axis=(1, 3))
+    around = smoothed(own, np.ones(3) / 3)
+    return _unit(np.sqrt(np.concatenate([own, around], axis=2)))[None]
 
 
 def _unit(tokens: np.ndarray) -> np.ndarray:
-    return tokens / np.maximum(np.linalg.norm(tokens, axis=-1, keepdims=True), 1e-12)
+    return tokens / np.maximum(np.sqrt((tokens * tokens).sum(axis=-1, keepdims=True)), 1e-12)

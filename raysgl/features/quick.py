@@ -14,6 +14,7 @@ from safetensors.numpy import load_file
 
 from raysgl.data.backbone import Backbone
 from raysgl.features.backbones import folder_of
+from raysgl.features.precision import Precision
 
 _CONFIGURATION = {"model_type": "dinov2", "num_hidden_layers": 12}
 _CONFIGURATION |= {"patch_size": 14, "hidden_act": "gelu", "use_swiglu_ffn": False, "layer_norm_eps": 1e-6}
@@ -37,12 +38,12 @@ def suits(backbone: Backbone) -> bool:
         return False
 
 
-def graph_of(folder: str, side: int, layers: Sequence[int] = (), *, exact: bool = False) -> Any:
+def graph_of(folder: str, side: int, layers: Sequence[int] = (), precision: Precision = Precision.INT8) -> Any:
     """With `layers`, it gives their patch tokens, for a picture of any size."""
     from raysgl.features.quick_graph import build_graph, build_patch_graph
 
     weights = load_file(os.path.join(folder, _WEIGHTS))
-    return build_patch_graph(weights, layers, exact) if layers else build_graph(weights, side, exact)
+    return build_patch_graph(weights, layers, precision) if layers else build_graph(weights, side, precision)
 
 
 def mean_and_std(backbone: Backbone) -> list[np.ndarray]:
@@ -69,7 +70,7 @@ def _session(folder: str, side: int, layers: tuple[int, ...], exact: bool, threa
     from raysgl.features.graph import model_of
 
     runtime = _runtime()
-    model = model_of(graph_of(folder, side, layers, exact=exact))
+    model = model_of(graph_of(folder, side, layers, Precision.EXACT if exact else Precision.INT8))
     settings = runtime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = threads, 3
     settings.add_session_config_entry("session.force_spinning_stop", "1")  # the detector needs the cores next

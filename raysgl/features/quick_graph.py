@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from raysgl.data.backbone import PATCH
 from raysgl.features.graph import Graph, Value, typed
+from raysgl.features.precision import Precision
 
 HEAD_WIDTH, LAYERS, SMALL_WIDTH = 64, 12, 384
 LARGEST_WEIGHT = 63  # with 7 bits, AVX2's 16-bit sums cannot overflow, and every CPU gives the same products
@@ -20,11 +20,16 @@ INPUT = "square"
 
 
 class _Dinov2:
-    """Tokens are the rows of a matrix, the class token first. With `exact`, no product has 8 bits."""
+    """Tokens are the rows of a matrix, the class token first."""
 
-    def __init__(self, weights: Mapping[str, np.ndarray], exact: bool) -> None:
+    def __init__(self, weights: Mapping[str, np.ndarray], precision: Precision) -> None:
         self.graph, self._weights = Graph("quick"), weights
-        self._linear = self._exact_linear if exact else self._rounded_linear
+        linears = {
+            Precision.EXACT: self._exact_linear,
+            Precision.INT8: self._rounded_linear,
+            Precision.PORTABLE: self._emulated_linear,
+        }
+        self._linear = linears[precision]
         self.width = len(weights["layernorm.weight"])
 
     def features(self, picture: Value, side: int) -> Value:
@@ -46,11 +51,13 @@ class _Dinov2:
         """Without `side`, the picture may have any shape."""
         graph, positions = self.graph, self._weights["embeddings.position_embeddings"][0]
         batch = graph.Unsqueeze(picture, [0])
-        patches = graph.Conv(batch, *self._pair("embeddings.patch_embeddings.projection"), strides=[PATCH, PATCH])
+        kernel, bias = self._pair("embeddings.patch_embeddings.projection")
+        stride = kernel.shape[-1]
+        patches = graph.Conv(batch, kernel, bias, strides=[stride, stride])
         trained_side = math.isqrt(len(positions) - 1)
         grid = positions[1:].T.reshape(1, self.width, trained_side, trained_side)
         if side:  # the runtime does this once
-            grid = graph.Resize(grid, "", "", [1, self.width, side // PATCH, side // PATCH], mode="cubic")
+            grid = graph.Resize(grid, "", "", [1, self.width, side // stride, side // stride], mode="cubic")
         else:  # resizing an identity gives each axis's matrix, and two products are far quicker than resizing the grid
             lengths = graph.Split(graph.Shape(patches, start=2), num_outputs=2, outputs=2)
             shapes = [graph.Concat(length, [trained_side], axis=0) for length in lengths]
@@ -96,10 +103,19 @@ class _Dinov2:
 
     def _rounded_linear(self, rows: Value, weight: np.ndarray, bias: np.ndarray) -> Value:
         """ONNX Runtime fuses these operators into one."""
-        graph, steps = self.graph, np.abs(weight).max(axis=1) / LARGEST_WEIGHT + 1e-20
+        graph, (whole_weight, steps) = self.graph, _quantised(weight)
         whole, step, zero = graph.DynamicQuantizeLinear(rows, outputs=3)
-        products = graph.MatMulInteger(whole, np.round(weight.T / steps).astype(np.int8), zero, np.int8(0))
+        products = graph.MatMulInteger(whole, whole_weight, zero, np.int8(0))
         return graph.Add(graph.Mul(graph.Cast(products, to=TensorProto.FLOAT), graph.Mul(step, steps)), bias)
+
+    def _emulated_linear(self, rows: Value, weight: np.ndarray, bias: np.ndarray) -> Value:
+        """The same rounding in float32, since the detector has learnt from tokens that were rounded so."""
+        graph, (whole_weight, steps) = self.graph, _quantised(weight)
+        low, high = graph.Min(graph.ReduceMin(rows), 0.0), graph.Max(graph.ReduceMax(rows), 0.0)
+        step = graph.Div(graph.Sub(high, low), 255.0)
+        lowest = graph.Round(graph.Div(low, step))
+        whole = graph.Min(graph.Max(graph.Round(graph.Div(rows, step)), lowest), graph.Add(lowest, 255.0))
+        return self._exact_linear(graph.Mul(whole, step), (whole_weight * steps).T, bias)
 
     def _scaled_pair(self, name: str, layer_scale: str) -> tuple[np.ndarray, np.ndarray]:
         (weight, bias), scale = self._pair(name), self._weights[f"{layer_scale}.lambda1"]
@@ -109,18 +125,26 @@ class _Dinov2:
         return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
 
 
-def build_graph(weights: Mapping[str, np.ndarray], side: int, exact: bool) -> onnx.GraphProto:
+def _quantised(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whole numbers, as (inputs, outputs), and each output's step."""
+    steps = np.abs(weight).max(axis=1) / LARGEST_WEIGHT + 1e-20
+    return np.round(weight.T / steps).astype(np.int8), steps
+
+
+def build_graph(weights: Mapping[str, np.ndarray], side: int, precision: Precision) -> onnx.GraphProto:
     """From one normalised picture, channels first, to its features."""
-    network = _Dinov2(weights, exact)
+    network = _Dinov2(weights, precision)
     output = network.features(INPUT, side)
     return network.graph.finished(
         [typed(INPUT, np.float32, [3, side, side])], [typed(output, np.float32, [network.width])]
     )
 
 
-def build_patch_graph(weights: Mapping[str, np.ndarray], layers: Sequence[int], exact: bool) -> onnx.GraphProto:
-    """From one normalised picture, whose sides are multiples of PATCH, to these layers' patch tokens."""
-    network = _Dinov2(weights, exact)
+def build_patch_graph(
+    weights: Mapping[str, np.ndarray], layers: Sequence[int], precision: Precision
+) -> onnx.GraphProto:
+    """From one normalised picture, whose sides are whole patches, to these layers' patch tokens."""
+    network = _Dinov2(weights, precision)
     output = network.patch_tokens(INPUT, layers)
     inputs = [typed(INPUT, np.float32, [3, "height", "width"])]
     return network.graph.finished(inputs, [typed(output, np.float32, [len(layers), "patches", network.width])])

@@ -52,6 +52,9 @@ class RunFolder(Folder):
             raise RaysglError(f"{self} is unfinished. Run its command again.")
         raise RaysglError(f"{self} is not a raysgl run. Give the --out folder of one.")
 
+    def is_cleaning(self) -> bool:
+        return self.exists(SUMMARY) and self.summary()["command"] == "clean"
+
     def begin(self, facts: Mapping[str, Any], *, overwrite: bool) -> None:
         """Start the run, or check that this is the same command as before. The caller holds the lock."""
         started = self.exists(MARKER)

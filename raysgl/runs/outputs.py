@@ -11,7 +11,6 @@ from raysgl.data.dataset import Dataset
 from raysgl.data.sidecars import paths_of
 from raysgl.data.storage import csv_files, files
 from raysgl.errors import RaysglError, some_of
-from raysgl.results import ScoreResult
 from raysgl.runs.files import MARKER, Folder
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.origin import same_place
@@ -63,36 +62,3 @@ def write_skipped_beside(out: str, dataset: Dataset, progress: Progress) -> pd.D
         with files.writing(location) as file:
             csv_files.write_table(table, file)
     return table
-
-
-def write_scores(
-    scores: pd.DataFrame,
-    categories: pd.DataFrame,
-    findings: pd.DataFrame,
-    dataset: Dataset,
-    method: str,
-    out: str | None,
-    progress: Progress,
-) -> ScoreResult:
-    """The end of `score`. A file that cannot be judged is flagged, so that no filter on `outlier` passes it."""
-    if dataset.broken:
-        broken = pd.DataFrame(dataset.broken)
-        rows = broken.assign(outlier=1, suggested_category="", duplicate_of="", findings="unreadable", action="remove")
-        scores = pd.concat([scores, rows.assign(reason="unreadable: " + broken["problem"])])[scores.columns]
-    scores = scores.reset_index(drop=True)
-    if out is not None:
-        with files.writing(out) as file:
-            csv_files.write_table(scores, file)
-    skipped = write_skipped_beside(out, dataset, progress) if out else report_skipped(dataset, None, progress)
-    summary = {
-        "command": "score",
-        "method": method,
-        "images": len(scores),
-        "flagged": int(scores["outlier"].sum()),
-        "skipped": len(skipped),
-        "findings": findings["kind"].value_counts().to_dict(),
-    }
-    out = out and shown_url(out)
-    return ScoreResult(
-        out=out, summary=summary, skipped=skipped, scores=scores, categories=categories, findings=findings
-    )

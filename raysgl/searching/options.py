@@ -24,6 +24,7 @@ from raysgl.options import (
     plain_name,
 )
 from raysgl.searching.own_methods import method_list
+from raysgl.searching.task_defaults import FOR_DEFECTS
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
@@ -78,10 +79,10 @@ Methods = Annotated[tuple[Annotated[Any, PlainSerializer(str)], ...], BeforeVali
 
 
 class TrainingOptions(LearningOptions):
-    rounds: int = fixed(10, "N", "Boosting rounds, of which adae-oe takes a quarter. For defects: 4.", ge=1, le=1000)
-    hidden: Units = fixed(20, "N", "Hidden units in each autoencoder. For defects: 640.")
-    epochs: int = fixed(30, "N", "Epochs for each autoencoder. For defects: 3.", ge=1, le=10_000)
-    batch_size: int = fixed(64, "N", "Rows in a training batch. For defects: 2048.", ge=1, le=1_000_000)
+    rounds: int = fixed(10, "N", "Boosting rounds, of which adae-oe takes a quarter.", ge=1, le=1000)
+    hidden: Units = fixed(20, "N", "Hidden units in each autoencoder.")
+    epochs: int = fixed(30, "N", "Epochs for each autoencoder.", ge=1, le=10_000)
+    batch_size: int = fixed(64, "N", "Rows in a training batch.", ge=1, le=1_000_000)
     center: bool = fixed(True, SWITCH, "Subtract the training mean before ae, adae and adae-sgl.")
     relu_output: bool = fixed(False, SWITCH, "The paper's output layer, for --no-center and non-negative features.")
     error_scaling: Annotated[Literal["minmax", "max"], ANY_CASE] = fixed(
@@ -101,8 +102,7 @@ class TrialOptions(TrainingOptions):
         None,
         "A,B",
         "Of ensemble, adae-oe, adae-plus, adae-sgl, rocsvm, adae, ae, kernel-ridge, logistic, ocsvm, lof, iforest, "
-        "knn, mahalanobis (all by default), ls, weighted-ocsvm, eta-ocsvm, and your own detectors as module:Class. "
-        "For defects: ensemble, prototypes, knn, mahalanobis and rocsvm.",
+        "knn, mahalanobis (all by default), ls, weighted-ocsvm, eta-ocsvm, and your own detectors as module:Class.",
     )
     outlier_ratio: float = fixed(1.0, "X", "Outliers per normal test image, for F1.", ge=0.001, le=1000)
     train_outliers: Several[Annotated[float, Field(ge=0, le=0.5)]] = fixed(
@@ -114,7 +114,7 @@ class TrialOptions(TrainingOptions):
 class EvolutionOptions(TrainingOptions):
     heading = "Searching"
 
-    population: int = fixed(40, "N", "Candidates in a generation. For defects: 10.", ge=2, le=10_000)
+    population: int = fixed(40, "N", "Candidates in a generation.", ge=2, le=10_000)
     generations: int | None = fixed(
         None, "N", "Generations to run. Default: until the front stops improving.", ge=1, le=10_000
     )
@@ -163,6 +163,12 @@ class DetectorOptions(TaskOptions, TrialOptions, RunOptions):
         None, "DATA", "Some real defects; or for categories, images that belong in none."
     )
     false_alarms: float | None = false_alarms_option()
+
+    @classmethod
+    def help_of(cls, key: str) -> str:
+        if key in FOR_DEFECTS.values:
+            return f"{super().help_of(key)} For defects: {', '.join(map(str, listed(FOR_DEFECTS.values[key])))}."
+        return super().help_of(key) + " Not for defects." * (key in FOR_DEFECTS.unused)
 
     @classmethod
     def implied_by(cls, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from raysgl.errors import RaysglError
-from raysgl.gallery.records import Gallery
-from raysgl.models.store import Index, write_index
 from raysgl.options import TaskOptions
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.session import Session
+from raysgl.scoring.gallery.records import Gallery
+from raysgl.scoring.store import Index, write_index
 from raysgl.searching import logs
 from raysgl.searching.evolution.generations import Search
 from raysgl.searching.metrics import in_plain_words

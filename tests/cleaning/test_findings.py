@@ -141,6 +141,6 @@ def test_a_category_with_a_space_at_its_end_survives_kept_csv():
 
 def test_a_model_carries_its_own_calibration(cleaned, monkeypatch):
     before = raysgl.load("run")["cat"].probability("photos/dog/dog1.png")
-    monkeypatch.setattr("raysgl.models.calibration.CURVE", (0, 0, 0, 0))
+    monkeypatch.setattr("raysgl.scoring.calibration.CURVE", (0, 0, 0, 0))
     assert raysgl.load("run")["cat"].probability("photos/dog/dog1.png") == before
     assert json.loads(Path("run/models/index.json").read_text())["format"] == 3

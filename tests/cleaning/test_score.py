@@ -83,5 +83,5 @@ def test_a_file_that_cannot_be_judged_has_a_flagged_row(cleaned):
     Path("new/README.md").touch()
     raysgl.score("run", "new", out="new.csv", **HERE)
     assert pd.read_csv("new.csv").set_index("path")["outlier"].to_dict() == {"good.png": 0, "cut.jpg": 1, "link.jpg": 1}
-    with pytest.raises(raysgl.RaysglError, match=r"item 5 .*not an image"):
-        raysgl.load("run").score([*["new/good.png"] * 5, b"hello"])
+    loaded = raysgl.load("run").score(["new/good.png", b"hello", "new/good.png"])
+    assert loaded[["outlier", "reason"]].to_numpy().tolist() == [[0, ""], [1, "unreadable: not an image"], [0, ""]]

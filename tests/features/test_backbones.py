@@ -13,11 +13,14 @@ from safetensors.torch import load_file, save_file
 
 import raysgl
 from raysgl.features import backbones, encoder, networks
-from raysgl.models.onnx.categories import prepared_pictures
+from raysgl.features.framing import square_for
+from raysgl.features.patches import embed_patches, for_patches
+from raysgl.features.tracing import Traced
 from raysgl.numerics import unit_rows
+from raysgl.scoring.onnx.categories import prepared_picture
 from tests.cleaning.test_copies import photo
 from tests.helpers import LOCAL, photo_folder
-from tests.models.test_onnx_resizing import compiled
+from tests.scoring.test_onnx_resizing import compiled
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
 VIT = SMALL | {"image_size": 64, "patch_size": 16, "initializer_range": 0.3}
@@ -87,7 +90,7 @@ def test_a_model_gives_its_own_output(make):
         settings = Path("model/preprocessor_config.json").rename("settings.json").read_text()
         Path("model/processor_config.json").write_text(json.dumps({"image_processor": json.loads(settings)}))
     backbone = backbones.resolve("model")
-    ours = encoder.embed_squares(backbone, [encoder.square_for(backbone, PICTURE)])
+    ours = encoder.embed_squares(backbone, [square_for(backbone, PICTURE)])
     with torch.inference_mode():
         theirs = own_output(processor(PICTURE, return_tensors="pt")["pixel_values"]).numpy()
     assert np.linalg.norm(ours - theirs) < 0.03 * np.linalg.norm(theirs)
@@ -105,15 +108,47 @@ def test_a_timm_model_gives_its_own_output(framing):
     settings = {key: value for key, value in model.pretrained_cfg.items() if key not in ("url", "hf_hub_id")}
     Path("model/config.json").write_text(json.dumps({"architecture": "test_convnext", "pretrained_cfg": settings}))
     backbone = backbones.resolve("model")
-    square = encoder.square_for(backbone, PICTURE)
+    square = square_for(backbone, PICTURE)
     prepared = timm.data.create_transform(**timm.data.resolve_model_data_config(model))(PICTURE)
     assert np.abs((square / 255 - backbone.mean) / backbone.std - prepared.permute(1, 2, 0).numpy()).mean() < 0.02
-    in_onnx = compiled(lambda graph, one: prepared_pictures(graph, graph.Unsqueeze(one, [0]), backbone), np.float32)
+    in_onnx = compiled(
+        lambda graph, one: graph.Unsqueeze(prepared_picture(Traced(graph, one, np.asarray(PICTURE)), backbone), [0]),
+        np.float32,
+    )
     with torch.inference_mode():
         theirs = model(prepared[None]).numpy()
         for_onnx = networks.load_network(backbone)(torch.tensor(in_onnx(np.asarray(PICTURE)))).numpy()
     for ours in (encoder.embed_squares(backbone, [square]), for_onnx):
         assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(theirs)
+
+
+def timm_folder(architecture):
+    import timm
+
+    model = timm.create_model(architecture).eval()
+    Path("model").mkdir()
+    save_file(model.state_dict(), "model/model.safetensors")
+    Path("model/config.json").write_text(json.dumps({"architecture": architecture, "pretrained_cfg": {}}))
+    return model, for_patches(backbones.resolve("model"), 112, (2, 3))
+
+
+def test_stages_with_their_channels_last_give_a_token_for_each_patch():
+    model, backbone = timm_folder("test_mambaout")
+    (bands,) = embed_patches(backbone, [PICTURE])
+    assert bands.tokens.shape == (1, 7, 10, sum(stage["num_chs"] for stage in model.feature_info[2:]))
+
+
+def test_a_network_for_one_size_is_refused_for_patches():
+    with pytest.raises(raysgl.RaysglError, match="some sizes only"):
+        networks.load_network(timm_folder("maxvit_pico_rw_256")[1])
+
+
+def test_a_backbone_knows_its_stride_its_layers_and_its_cost():
+    hub.Dinov2Model(hub.Dinov2Config(**SMALL | {"num_hidden_layers": 6}, patch_size=16)).save_pretrained("model")
+    backbone = backbones.resolve("model")
+    shallow, deep = (for_patches(backbone, 320, layers) for layers in [(1, 2), (3, 4)])
+    assert embed_patches(deep, [PICTURE])[0].tokens.shape == (1, 16, 24, 32)
+    assert (backbone.stride, backbone.depth, deep.seconds) == (16, 6, pytest.approx(2 * shallow.seconds))
 
 
 def test_a_checkpoint_with_other_keys_is_refused():

@@ -12,7 +12,7 @@ from raysgl.data import dataset
 from raysgl.data.pixels import images
 from raysgl.data.reading import Reading
 from raysgl.data.sources import open_data
-from raysgl.features import backbones, encoder, framing
+from raysgl.features import backbones, encoder
 from raysgl.features.preprocessing import IMAGENET
 from raysgl.numerics import unit_rows
 from tests.helpers import LOCAL, contents, photo_folder, picture, save
@@ -83,7 +83,7 @@ def test_vgg_gives_fc6_after_its_relu():
             {"architecture": "vgg11", "model_args": {"mlp_ratio": 0.125}, "pretrained_cfg": {"classifier": "head.fc"}}
         )
     )
-    seen, square = [], framing.centre(picture(0, 0), (224, 224))
+    seen, square = [], np.asarray(picture(0, 0).resize((224, 224)))
     model.pre_logits.act1.register_forward_hook(lambda *args: seen.append(args[2].detach().flatten(1)))
     scaled = (square / 255 - IMAGENET["mean"]) / IMAGENET["std"]
     model(torch.tensor(scaled, dtype=torch.float32).permute(2, 0, 1)[None])
@@ -98,7 +98,7 @@ def test_a_classifier_folder_gives_its_class_token_not_a_random_pooler():
     Path("vit/preprocessor_config.json").write_text(
         json.dumps({"size": 32, "image_mean": [0] * 3, "image_std": [1] * 3})
     )
-    square = framing.centre(picture(0, 0), (32, 32))
+    square = np.asarray(picture(0, 0).resize((32, 32)))
     token = model.vit(torch.tensor(square).permute(2, 0, 1)[None] / 255).last_hidden_state[:, 0].detach()
     np.testing.assert_allclose(encoder.embed_squares(backbones.resolve("vit"), [square]), token, atol=1e-4)
 

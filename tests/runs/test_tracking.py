@@ -167,7 +167,7 @@ def ui_page(browser, *options):
         ui = psutil.Popen([*RAYSGL, "ui", "--port", str(free_port()), *options], stderr=log)
     try:
         link = wait_for(lambda: re.search(r"Open (\S+)\n", Path("ui.log").read_text()))[1]
-        family, page = ui.children(recursive=True), browser.new_page(viewport={"width": 1280, "height": 900})
+        family, page = ui.children(recursive=True), browser.new_page(viewport={"width": 2400, "height": 900})
         page.goto(link)
         yield page
         page.close()
@@ -204,7 +204,10 @@ def test_the_ui_compares_truly_after_the_project_is_renamed(browser, monkeypatch
     with ui_page(browser) as page:
         rows = rows_of(page, "first")
         assert [("second" in row, "first" in row) for row in rows] == [(True, False), (False, True)]
+        page.reload()
         assert all(any(re.fullmatch(r"0\.\d+…?", word) for word in row) for row in rows_of(page, "first")), "No AUC"
+        for column in ("recall_at_threshold", "false_alarms", "seconds_a_picture", "model_bytes"):
+            page.locator(".ag-header-cell", has_text=column).wait_for()
         page.screenshot(path="runs.png")
         run = page.url.partition("?")[0] + f"/{results[0].summary['mlflow_run_id']}"
         page.goto(f"{run}/artifacts/summary.json")
@@ -212,6 +215,8 @@ def test_the_ui_compares_truly_after_the_project_is_renamed(browser, monkeypatch
         page.goto(run.partition("/runs")[0] + "/models?workflowType=machine_learning")
         page.get_by_role("link", name="first-knn", exact=True).wait_for()
     with ui_page(browser, "--method", "Mahalanobis") as page:
+        rows_of(page, "first")
+        page.reload()
         rows = rows_of(page, "first")
         page.screenshot(path="method.png")
         areas = {

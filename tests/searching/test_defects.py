@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from PIL import Image, ImageDraw
@@ -16,14 +15,9 @@ from examples.drawn_parts import draw_part, draw_product
 from raysgl import RaysglError
 from raysgl.searching.defects import pixels
 from tests.helpers import LOCAL, SMALL_PARTS, save
+from tests.scoring.runtimes import onnx_outputs
 
 QUICK = LOCAL | SMALL_PARTS
-
-
-def onnx_outputs(run, paths, **options):
-    session = onnxruntime.InferenceSession(raysgl.export_model(run, out="model.onnx", **options))
-    outputs = [session.run(None, {"image": np.asarray(Image.open(path).convert("RGB"))[None]}) for path in paths]
-    return [dict(zip([one.name for one in session.get_outputs()], values, strict=True)) for values in outputs]
 
 
 def test_it_finds_the_flaws_and_says_where(parts, inspected):

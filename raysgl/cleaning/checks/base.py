@@ -20,7 +20,7 @@ from raysgl.options import DEFAULT_THRESHOLD
 from raysgl.runs.folder import RunFolder
 
 if TYPE_CHECKING:  # they need scikit-learn, which takes longer to import than a small `clean` to run
-    from raysgl.models.saved import Models
+    from raysgl.scoring.categories import Models
 
 IMAGE_COLUMNS = ["path", "category", "split", "content", "size", "pixels", "frames"]
 

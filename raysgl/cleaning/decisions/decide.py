@@ -17,7 +17,7 @@ from raysgl.cleaning.decisions.policy import Policy
 from raysgl.cleaning.decisions.survivors import Disk, by_preference
 from raysgl.data.annotations import CORNERS
 from raysgl.data.items import NO_ITEM, box_counts, ids_at, is_box, is_proposal
-from raysgl.models.reasons import FITS_NONE, UNLIKE
+from raysgl.scoring.reasons import FITS_NONE, UNLIKE
 
 FIRST_FRAME_ONLY = "not flagged: only its first frame was seen"
 HAS_BOXES = "not flagged: it has boxes"
@@ -31,7 +31,7 @@ class Action(StrEnum):
     ADD = "add"  # a proposed box
 
 
-MENDS = {WRONG_CLASS.name: Action.REFILE, MISSING_BOX.name: Action.ADD}  # any other kind is mended by removal
+ACTION_BY_KIND = {WRONG_CLASS.name: Action.REFILE, MISSING_BOX.name: Action.ADD}  # any other kind is mended by removal
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ class Outcome:
 def decide(evidence: Evidence, decisions: Mapping[int, Decision], policy: Policy, disk: Disk | None = None) -> Outcome:
     decider = _Decider(evidence, policy, disk or Disk())
     decider.flag()
-    decider.obey(decisions)
-    decider.mend_chosen_kinds()
+    decider.apply_decisions(decisions)
+    decider.apply_chosen_kinds()
     decider.keep_one_of_each_group()
     return decider.outcome()
 
@@ -129,7 +129,7 @@ class _Decider:
         self.threshold = float(self.probability[chosen].min(initial=1))
         return np.isin(np.arange(len(self.items)), chosen)
 
-    def obey(self, decisions: Mapping[int, Decision]) -> None:
+    def apply_decisions(self, decisions: Mapping[int, Decision]) -> None:
         actions = {Choice.KEEP: Action.KEEP, Choice.REJECT: Action.REMOVE, Choice.REFILE: Action.REFILE}
         for item, decision in zip(self.ids.get_indexer(list(decisions)), decisions.values(), strict=True):
             self.decided[item] = True
@@ -143,21 +143,21 @@ class _Decider:
                 if decision.proposed:
                     self.items.loc[item, CORNERS] = decision.proposed
 
-    def mend_chosen_kinds(self) -> None:
+    def apply_chosen_kinds(self) -> None:
         """No image goes for being like another that is gone, or is going."""
         findings = self.raised[self.raised["kind"].isin(self.policy.kinds - {COPY.name})]
         findings = findings[~self.decided[findings["item"]]]
-        for kind, action in MENDS.items():
+        for kind, action in ACTION_BY_KIND.items():
             mended = findings["item"][findings["kind"] == kind]
             self.action[mended], self.why[mended] = action.value, kind
-        findings = findings[~findings["kind"].isin(list(MENDS))]
+        findings = findings[~findings["kind"].isin(list(ACTION_BY_KIND))]
         self._remove(findings[findings["other"] == NO_ITEM])
-        is_gone = self._leaves() | self.items.index.isin(self.disk.missing)
+        is_gone = self._is_removed() | self.items.index.isin(self.disk.missing)
         relative = findings[findings["other"] != NO_ITEM]
         self._remove(relative[~is_gone[relative["other"]]])
 
     def _remove(self, findings: pd.DataFrame) -> None:
-        findings = findings[~self._leaves()[findings["item"]]]
+        findings = findings[~self._is_removed()[findings["item"]]]
         self.action[findings["item"]] = Action.REMOVE.value
         self.why[findings["item"]] = findings["kind"].map(self._reason_of).to_numpy()
 
@@ -187,11 +187,11 @@ class _Decider:
         representatives = pd.DataFrame({"position": groups, "group": groups, "score": 1.0, "partial": False})
         members = pd.concat([representatives, others]).set_index("position", drop=False).rename_axis(None).sort_index()
         members = members.join(self.items.drop(columns="score"))
-        return members.assign(leaves=self._leaves()[members.index], flagged=self.flagged[members.index])
+        return members.assign(leaves=self._is_removed()[members.index], flagged=self.flagged[members.index])
 
     def _refile_each_picture_once(self, members: pd.DataFrame) -> None:
         """The rule does not refile a picture into a category that has it."""
-        staying = members[~self._leaves()[members.index] & ~members.index.isin(self.disk.missing)]
+        staying = members[~self._is_removed()[members.index] & ~members.index.isin(self.disk.missing)]
         staying = staying.assign(destination=self._destinations()[staying.index])
         by_rule = (self.action[staying.index] == Action.REFILE) & ~self.decided[staying.index]
         ordered = pd.concat([staying[~by_rule], staying[by_rule]])
@@ -243,7 +243,7 @@ class _Decider:
             names[found] = [f"{earlier} {kind}".lstrip() for earlier in names[found]]
         return names
 
-    def _leaves(self) -> np.ndarray:
+    def _is_removed(self) -> np.ndarray:
         return self.action == Action.REMOVE.value
 
     def _destinations(self) -> np.ndarray:

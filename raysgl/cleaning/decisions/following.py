@@ -14,7 +14,7 @@ from raysgl.data.pixels import measures
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierRun:
     """What a run knew of its images when the decisions were made."""
 
     items: pd.DataFrame  # of its evidence, by their rows in `measures`
@@ -28,16 +28,16 @@ class Earlier:
 
 
 def with_new_contents(
-    decisions: Sequence[Decision], earlier: Earlier, items: pd.DataFrame, measured: np.ndarray | None
+    decisions: Sequence[Decision], earlier: EarlierRun, items: pd.DataFrame, measured: np.ndarray | None
 ) -> list[Decision]:
     """Decisions on pictures that now have other bytes. `measured` has a row for each of `items`, by its index."""
     if measured is None or earlier.measures is None or earlier.measures.shape[1] != measures.SIZE:
         return list(decisions)
     known = earlier.items[earlier.items["readable"]]
-    arrivals = items[~items["content"].isin(earlier.items["content"]) & (items.get("frames", 1) == 1)]
-    if arrivals.empty or measured.shape[1] != measures.SIZE:
+    new_files = items[~items["content"].isin(earlier.items["content"]) & (items.get("frames", 1) == 1)]
+    if new_files.empty or measured.shape[1] != measures.SIZE:
         return list(decisions)
-    finder = _Finder(known, earlier.measures, arrivals, measured)
+    finder = _ResavedFinder(known, earlier.measures, new_files, measured)
     unchanged = set(zip(items["path"].tolist(), items["content"].tolist(), strict=True))
     contents = set(items["content"].tolist())
     followed = []
@@ -49,35 +49,45 @@ def with_new_contents(
     return followed
 
 
-class _Finder:
+class _ResavedFinder:
     """Finds the file that a picture was saved as. Saving changes its bytes, and neither its size nor its looks."""
 
-    def __init__(self, known: pd.DataFrame, then: np.ndarray, arrivals: pd.DataFrame, now: np.ndarray) -> None:
-        self._known, self._then, self._arrivals, self._now = known, then, arrivals, now
+    def __init__(
+        self, known: pd.DataFrame, old_measures: np.ndarray, new_files: pd.DataFrame, new_measures: np.ndarray
+    ) -> None:
+        self._known, self._old_measures, self._new_files, self._new_measures = (
+            known,
+            old_measures,
+            new_files,
+            new_measures,
+        )
         self._rows = dict(zip(known["content"].tolist(), known.index.tolist(), strict=True))
-        self._by_path = arrivals.groupby("path").groups
+        self._by_path = new_files.groupby("path").groups
         self._known_by_size = known.groupby("pixels").groups
-        self._arrivals_by_size = arrivals[~arrivals["path"].isin(known["path"])].groupby("pixels").groups
+        self._new_files_by_size = new_files[~new_files["path"].isin(known["path"])].groupby("pixels").groups
 
     def at_its_path(self, decision: Decision) -> str:
         if (row := self._rows.get(decision.content)) is None or decision.path not in self._by_path:
             return ""
-        there = self._arrivals.loc[self._by_path[decision.path]]
+        there = self._new_files.loc[self._by_path[decision.path]]
         there = there[there["pixels"] == self._known["pixels"][row]]
-        return next(iter(self._like(row, there, self._now)), "")
+        return next(iter(self._look_alikes(row, there, self._new_measures)), "")
 
     def renamed(self, decision: Decision) -> str:
         """Only for a picture that nothing else looked like, since pages of one form have the same measures."""
         if (row := self._rows.get(decision.content)) is None:
             return ""
         size = self._known["pixels"][row]
-        found = self._like(row, self._arrivals.loc[self._arrivals_by_size.get(size, [])], self._now)
-        if len(found) != 1 or len(self._like(row, self._known.loc[self._known_by_size[size]], self._then)) > 1:
+        found = self._look_alikes(row, self._new_files.loc[self._new_files_by_size.get(size, [])], self._new_measures)
+        if (
+            len(found) != 1
+            or len(self._look_alikes(row, self._known.loc[self._known_by_size[size]], self._old_measures)) > 1
+        ):
             return ""
         return found.pop()
 
-    def _like(self, row: int, items: pd.DataFrame, measured: np.ndarray) -> set[str]:
-        return set(items["content"][measures.look_the_same(self._then[row], measured, items.index.to_numpy())])
+    def _look_alikes(self, row: int, items: pd.DataFrame, measured: np.ndarray) -> set[str]:
+        return set(items["content"][measures.look_the_same(self._old_measures[row], measured, items.index.to_numpy())])
 
 
 def new_images(items: pd.DataFrame, earlier: pd.DataFrame) -> pd.Series:
@@ -100,14 +110,14 @@ def extend_to_new_copies(decided: Decided, evidence: Evidence, is_new: pd.Series
     groups = groups[~groups.index.duplicated()]
     groups = groups[groups.isin(groups[groups.index.isin(list(decided.by_item))])]
     members = evidence.items.loc[groups.index].assign(group=groups, is_new=is_new)
-    lost_stayers = {decision.content for decision in decided.unmatched if decision.choice is not Choice.REJECT}
+    lost_keeps = {decision.content for decision in decided.unmatched if decision.choice is not Choice.REJECT}
     for _, group in members.groupby(["group", "category"]):
         known = group[~group["is_new"]]
         made = [decided.by_item.get(item) for item in known.index]
         verdicts = {(decision.choice, decision.to) if decision else (Choice.KEEP, "") for decision in made}
-        if len(verdicts) != 1 or not lost_stayers.isdisjoint(group["content"]):
+        if len(verdicts) != 1 or not lost_keeps.isdisjoint(group["content"]):
             continue
         choice, to = verdicts.pop()
-        arrivals = group[group["is_new"] & (group["pixels"] <= known["pixels"].max())]
-        for item in arrivals.itertuples() if choice is not Choice.KEEP else ():
+        new_files = group[group["is_new"] & (group["pixels"] <= known["pixels"].max())]
+        for item in new_files.itertuples() if choice is not Choice.KEEP else ():
             decided.by_item.setdefault(item.Index, Decision(item.path, item.category, choice, to, item.content))

@@ -16,13 +16,13 @@ from raysgl.data.items import box_vectors
 from raysgl.numerics import unit_rows
 
 # Kinds that are learned together, and the choices that bear their findings out.
-FAMILIES = {
+CONFIRMING_CHOICES = {
     (MISFILED.name, OFF_TOPIC.name): (Choice.REJECT, Choice.REFILE),
     (WRONG_CLASS.name,): (Choice.REFILE,),
     (EMPTY_BOX.name,): (Choice.REJECT,),
     (MISSING_BOX.name,): (Choice.KEEP, Choice.REFILE),
 }
-GRADED = [kind for kinds in FAMILIES for kind in kinds]
+GRADED = [kind for kinds in CONFIRMING_CHOICES for kind in kinds]
 MOST_RANKED = 10_000  # the most doubtful images are ranked again
 Features = Callable[[np.ndarray], np.ndarray]  # of some rows of the run's matrix, which is in the items' order
 
@@ -39,24 +39,24 @@ def rerank(evidence: Evidence, features: Features, decisions: Mapping[int, Decis
     findings, scores = evidence.findings, evidence.findings["score"]
     is_graded = findings["kind"].isin(GRADED)
     has_other_fault = set(findings.loc[~is_graded, ["item", "other"]].to_numpy().ravel().tolist())
-    telling = {
+    informative = {
         item: decision.choice
         for item, decision in decisions.items()
         if not (decision.choice is Choice.REJECT and item in has_other_fault)
     }
-    for kinds, confirming in FAMILIES.items():
+    for kinds, confirming in CONFIRMING_CHOICES.items():
         if not (is_own := findings["kind"].isin(kinds)).any():
             continue
         learned = findings[is_own].set_index("item")["unlearned"].reindex(evidence.items.index).dropna()
-        seen = learned[evidence.items["vector"][learned.index] != b""] if "vector" in evidence.items else learned
-        if labels := {item: choice in confirming for item, choice in telling.items() if item in seen.index}:
-            ranked = seen.drop(list(decisions), errors="ignore").nlargest(MOST_RANKED).index
-            learned[ranked] = _relearned(evidence.items, features, seen, labels, ranked)
+        embedded = learned[evidence.items["vector"][learned.index] != b""] if "vector" in evidence.items else learned
+        if labels := {item: choice in confirming for item, choice in informative.items() if item in embedded.index}:
+            ranked = embedded.drop(list(decisions), errors="ignore").nlargest(MOST_RANKED).index
+            learned[ranked] = _updated_probabilities(evidence.items, features, embedded, labels, ranked)
         scores = scores.mask(is_own, findings["item"].map(learned))
     return replace(evidence, findings=findings.assign(score=scores))
 
 
-def _relearned(
+def _updated_probabilities(
     items: pd.DataFrame, features: Features, unlearned: pd.Series, labels: Mapping[int, bool], ranked: pd.Index
 ) -> np.ndarray:
     categories = items["category"].factorize()[0]

@@ -70,24 +70,24 @@ def match(
     named: set[int] = set()
     renamed = []
     for decision in decisions:
-        exact = [item for item in by_path[decision.path] if _agrees(decision, item)]
+        exact = [item for item in by_path[decision.path] if _is_about(decision, item)]
         named.update(item.id for item in exact)
-        _enter(decided, decision, exact, categories)
+        _record(decided, decision, exact, categories)
         if not exact:
             renamed.append(decision)
 
     # If a copy that was to stay is not at its path, any file with its bytes may be that one.
-    lost_stayers = {decision.content for decision in renamed if decision.path and decision.choice is not Choice.REJECT}
+    lost_keeps = {decision.content for decision in renamed if decision.path and decision.choice is not Choice.REJECT}
     for decision in renamed:
         candidates = [item for item in by_content[decision.content] if item.id not in named]
-        meant = _meant(decision, candidates, categories)
+        meant = _best_candidates(decision, candidates, categories)
         is_one_of_several = len(meant) > 1 and decision.choice in (Choice.REJECT, Choice.REFILE)
-        may_be_a_stayer = bool(meant) and decision.choice is Choice.REJECT and decision.content in lost_stayers
-        if decision.path and (is_one_of_several or may_be_a_stayer):
+        may_be_kept = bool(meant) and decision.choice is Choice.REJECT and decision.content in lost_keeps
+        if decision.path and (is_one_of_several or may_be_kept):
             meant = _by_name_alone(decision, meant, renamed)
             if not meant:
                 decided.ambiguous.append(decision)
-        _enter(decided, decision, meant, categories)
+        _record(decided, decision, meant, categories)
         if not meant:
             decided.unmatched.append(decision)
     return decided
@@ -119,12 +119,12 @@ def _listed(items: pd.DataFrame) -> list[_Item]:
     return [_Item(*values) for values in zip(items.index.tolist(), *columns, is_box(items).tolist(), strict=True)]
 
 
-def _agrees(decision: Decision, item: _Item) -> bool:
+def _is_about(decision: Decision, item: _Item) -> bool:
     is_meant = decision.content == item.content if decision.content else not item.is_box
     return is_meant and decision.category in ("", item.category)
 
 
-def _meant(decision: Decision, candidates: list[_Item], categories: Collection[str]) -> list[_Item]:
+def _best_candidates(decision: Decision, candidates: list[_Item], categories: Collection[str]) -> list[_Item]:
     """Filed elsewhere, an image is a new question, unless the decision sent it there or its category was renamed."""
     name = posixpath.basename(decision.path)
     found = [item for item in candidates if decision.category in ("", item.category)]
@@ -136,7 +136,7 @@ def _meant(decision: Decision, candidates: list[_Item], categories: Collection[s
     return [item for item in found if posixpath.basename(item.path) == name] or found
 
 
-def _enter(decided: Decided, decision: Decision, items: list[_Item], categories: Collection[str]) -> None:
+def _record(decided: Decided, decision: Decision, items: list[_Item], categories: Collection[str]) -> None:
     if decision.notes:
         decided.notes |= {item.id: decision.notes for item in items}
     if not decision.choice:

@@ -10,40 +10,27 @@ import urllib.error
 import urllib.parse
 import urllib.request
 import webbrowser
+from collections.abc import Callable
 
 import psutil
 
 from raysgl.compute.progress import Progress
 from raysgl.errors import RaysglError, unknown
 from raysgl.runs.tracking.stores import embedded_path, environment, follow_artifacts
+from raysgl.runs.tracking.views import OPENING_PAGE, runs_view
 from raysgl.urls import shown_url
 
-_SERVER = ("-P", "-m", "mlflow", "server", "--host", "127.0.0.1", "--workers", "1")
+_SERVER = ("-P", "-m", "mlflow", "server", "--host", "127.0.0.1", "--workers", "1", "--app-name", "raysgl")
 _SETTINGS = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVEL": "WARNING"}
-
-
-def runs_view(method: str | None) -> dict[str, object]:
-    """A table with one row for each command, in the UI's terms. With `method`, it shows and sorts by that one's AUC.
-
-    The UI folds a method's own runs into their parents, so the parents carry every method's figure.
-    """
-    commands = 'tags.level = "run"'
-    if not method:
-        columns = ["metrics.`auc`", "metrics.`flagged`", "params.`data`", "params.`method`"]  # to fit a small screen
-        return {"searchFilter": commands, "selectedColumns": columns}
-    area = f"metrics.`auc_{method}`"
-    return {
-        "searchFilter": f"{commands} and {area} >= 0",
-        "orderByKey": area,
-        "orderByAsc": False,
-        "selectedColumns": [area, "params.`data`", "params.`backbone`"],
-    }
 
 
 def serve(uri: str, port: int, method: str | None, progress: Progress) -> None:
     """Serve on loopback until interrupted."""
     if uri.startswith("http"):
-        _announce("The store is a server, and has its own UI: open", _opening_view(uri.rstrip("/"), method) or uri)
+        _announce(
+            "The store is a server, and has its own UI: open",
+            _opening_view(uri.rstrip("/"), method, _shared_view) or uri,
+        )
         return
     if path := embedded_path(uri):
         if not path.exists():
@@ -55,10 +42,10 @@ def serve(uri: str, port: int, method: str | None, progress: Progress) -> None:
     settings = environment() | _SETTINGS | {"MLFLOW_BACKEND_STORE_URI": uri}
     server = psutil.Popen(command, env=settings, stdout=subprocess.DEVNULL)
     try:
-        while server.poll() is None and not (link := _opening_view(f"http://127.0.0.1:{port}", method)):
+        while server.poll() is None and not (link := _opening_view(f"http://127.0.0.1:{port}", method, _own_view)):
             psutil.wait_procs([server], timeout=0.3)
         if server.poll() is None:
-            _announce("Open", link or "")
+            print("Open", link, file=sys.stderr, flush=True)
             if sys.stdout.isatty():
                 webbrowser.open(link or "")
         if server.wait():
@@ -85,7 +72,7 @@ def _check_free(port: int) -> None:
         raise RaysglError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from error
 
 
-def _opening_view(server: str, method: str | None) -> str | None:
+def _opening_view(server: str, method: str | None, link_to: Callable[[str, str, str | None], str]) -> str | None:
     """That of the experiment with the latest command. None while the server does not answer."""
     try:
         experiments = _post(server, "experiments/search", max_results=1000).get("experiments", [])
@@ -93,7 +80,7 @@ def _opening_view(server: str, method: str | None) -> str | None:
         runs = _post(server, "runs/search", experiment_ids=ids, filter="tags.level = 'run'", max_results=1).get("runs")
         if runs and method:
             _check_method(server, runs[0]["info"]["experiment_id"], method)
-        return _share_view(server, runs[0]["info"]["experiment_id"], method) if runs else server
+        return link_to(server, runs[0]["info"]["experiment_id"], method) if runs else server
     except (OSError, ValueError):
         return None
 
@@ -107,8 +94,13 @@ def _check_method(server: str, experiment: str, method: str) -> None:
         raise unknown("method", method, tested)
 
 
-def _share_view(server: str, experiment: str, method: str | None) -> str:
-    """The UI takes a table's columns only from a view that is saved with the experiment."""
+def _own_view(server: str, experiment: str, method: str | None) -> str:
+    query = {"experiment": experiment} | ({"method": method} if method else {})
+    return f"{server}{OPENING_PAGE}?{urllib.parse.urlencode(query)}"
+
+
+def _shared_view(server: str, experiment: str, method: str | None) -> str:
+    """Another server's UI takes a table's columns only from a view that is saved with the experiment."""
     view, key = runs_view(method), f"raysgl-{method}" if method else "raysgl"
     query: dict[str, object] = {"viewStateShareKey": key}
     try:

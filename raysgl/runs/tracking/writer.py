@@ -193,6 +193,7 @@ class Writer:
         with tempfile.TemporaryDirectory() as scratch:
             upload, source = Path(scratch, "model"), Path(scratch, "run")
             _copy(run, [INDEX, *(f"models/{file}" for file in used)], source)
+            _carry_weights(run, index, source)
             mlflow.pyfunc.save_model(
                 upload,
                 python_model=str(Path(__file__).with_name("pyfunc.py")),
@@ -210,6 +211,18 @@ class Writer:
 
     def _models_of(self, run_id: str) -> list[Any]:
         return list(self._client.search_logged_models([self._experiment], f"source_run_id = '{run_id}'"))
+
+
+def _carry_weights(run: RunFolder, index: Mapping[str, Any], model: Path) -> None:
+    """A run on ready-made features embedded nothing, and this machine may not have their backbone."""
+    from raysgl.data.backbone import Backbone
+    from raysgl.features.backbones import from_record
+    from raysgl.options import CacheOptions
+    from raysgl.runs.weights import copy_weights
+
+    if run.marker.backbone and (backbone := Backbone.from_json(index["backbone"])):
+        downloads = CacheOptions(cache_dir=run.marker.options.get("cache_dir")).downloads
+        copy_weights(from_record(backbone, None, downloads), model)
 
 
 def _parent_of(key: Key) -> Key:

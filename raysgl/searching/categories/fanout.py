@@ -11,9 +11,9 @@ from raysgl.compute.progress import Progress
 from raysgl.compute.work import Failure, Pool, Shared, Task
 from raysgl.data.dataset import Dataset
 from raysgl.detectors.registry import ENSEMBLE, METHODS
-from raysgl.models import store
 from raysgl.runs.folder import RunFolder
 from raysgl.sampling import digest, rng_for
+from raysgl.scoring import store
 from raysgl.searching.categories.mistakes import Mistakes
 from raysgl.searching.categories.protocol import Protocol
 from raysgl.searching.categories.recipes import Recipe

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from raysgl.data.dataset import Dataset
-from raysgl.gallery.records import Card, Gallery, Tally, telling
+from raysgl.scoring.gallery.records import Card, Gallery, Tally, select_examples
 from raysgl.searching.categories.protocol import NEGATIVES, Protocol
 
 OF_A_CATEGORY, OF_ALL = 16, 48  # misses that are kept, and as many false alarms
@@ -26,7 +26,7 @@ class Mistakes:
         chances = np.concatenate([own, others])
         numbers = np.concatenate([np.arange(len(own)), pool_numbers])
         is_bad = np.arange(len(chances)) >= len(own)
-        chosen = telling(chances, is_bad, OF_A_CATEGORY)
+        chosen = select_examples(chances, is_bad, OF_A_CATEGORY)
         good, outliers = (
             [(int(numbers[place]), float(chances[place])) for place in chosen[is_bad[chosen] == bad]]
             for bad in (False, True)
@@ -44,7 +44,7 @@ def gallery_of(mistakes: Mapping[str, Mistakes], dataset: Dataset, protocol: Pro
     for name, found in sorted(mistakes.items()):
         judged += [(protocol.test[name][number], name, chance, False) for number, chance in found.good]
         judged += [(pool[number], name, chance, True) for number, chance in found.outliers]
-    chosen = telling(np.array([one[2] for one in judged]), np.array([one[3] for one in judged], bool), OF_ALL)
+    chosen = select_examples(np.array([one[2] for one in judged]), np.array([one[3] for one in judged], bool), OF_ALL)
     cards = []
     for row, name, chance, is_bad in (judged[place] for place in chosen):
         path, actual = dataset.table.loc[row, ["path", "category"]]

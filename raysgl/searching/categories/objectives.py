@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from raysgl.detectors.base import FOLDS
-from raysgl.detectors.negatives import Negatives, most_telling, split_negatives
+from raysgl.detectors.negatives import Negatives, hardest_negatives, split_negatives
 from raysgl.detectors.scaling import Scaler
 from raysgl.detectors.training.network import Network, sparsity
 from raysgl.detectors.training.plan import Job, Training
@@ -47,7 +47,7 @@ class ValidationSet:
         others = scale(negatives.rows)
         checked = np.concatenate([fold.seen, fold.unseen[: min(UNSEEN, len(fold.seen) // 3 + 1)]])
         learned = fold.learned if len(fold.learned) else checked
-        return cls(learn, check, most_telling(others[learned], options.seed), others[checked])
+        return cls(learn, check, hardest_negatives(others[learned], options.seed), others[checked])
 
     def job(self, point: Point, seed: int) -> Job:
         exposure = 0.0 if self.learn_negatives is None else point.negative_weight

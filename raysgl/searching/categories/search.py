@@ -13,12 +13,12 @@ from raysgl.data.dataset import Dataset
 from raysgl.detectors.registry import EXPOSED, METHODS, find_method
 from raysgl.errors import RaysglError
 from raysgl.features.choosing import choose_backbone
-from raysgl.models.store import Index
 from raysgl.options import ReadingOptions
 from raysgl.runs.files import SKIPPED
 from raysgl.runs.outputs import report_skipped
 from raysgl.runs.session import Session, open_session
 from raysgl.runs.stored import recorded_backbone
+from raysgl.scoring.store import Index
 from raysgl.searching import logs
 from raysgl.searching.categories.conclusion import conclude
 from raysgl.searching.categories.fanout import Fanout

@@ -11,9 +11,10 @@ from raysgl.data.pixels import images
 from raysgl.detectors.registry import CLASSES
 from raysgl.detectors.saving import from_bytes
 from raysgl.features.backbones import PIXELS
-from raysgl.features.encoder import embed_squares, square_for
-from raysgl.models.store import Index
+from raysgl.features.encoder import embed_squares
+from raysgl.features.framing import square_for
 from raysgl.runs.session import Session
+from raysgl.scoring.store import Index
 
 TURNS = 4
 

@@ -12,11 +12,11 @@ from raysgl.detectors.combination import standard_of
 from raysgl.detectors.negatives import Negatives
 from raysgl.detectors.registry import CLASSES
 from raysgl.detectors.saving import from_bytes, to_bytes
-from raysgl.models.calibration import Calibration
-from raysgl.models.store import REFERENCE_ROWS, Packed, calibrated
 from raysgl.numerics import BLOCK_ROWS
 from raysgl.options import DEFAULT_THRESHOLD
 from raysgl.sampling import rng_for
+from raysgl.scoring.calibration import Calibration
+from raysgl.scoring.store import REFERENCE_ROWS, Packed, calibrated
 from raysgl.searching import metrics
 from raysgl.searching.categories.mistakes import Mistakes
 from raysgl.searching.categories.recipes import Recipe

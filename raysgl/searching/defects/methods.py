@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 from raysgl.detectors.base import Detector
 from raysgl.detectors.defects import DefectDetector
 from raysgl.detectors.foreign import Foreign
 from raysgl.detectors.prototypes import PatchADAE
 from raysgl.detectors.registry import ENSEMBLE, create
-from raysgl.errors import RaysglError, unknown
-from raysgl.options import flag
-from raysgl.searching.options import DetectorOptions, TrainingOptions
+from raysgl.errors import unknown
+from raysgl.searching.options import TrainingOptions
 from raysgl.searching.own_methods import OwnMethod
 
 PROTOTYPES = "prototypes"
@@ -24,22 +22,6 @@ DESCRIPTIONS = {
 }
 BASELINE_ROWS = {"mahalanobis": 50_000, "rocsvm": 2000}
 USUAL = PatchADAE()
-DEFAULTS: dict[str, Any] = {
-    "rounds": USUAL.n_rounds,
-    "hidden": USUAL.hidden,
-    "epochs": USUAL.epochs,
-    "batch_size": USUAL.batch_size,
-    "lam": USUAL.lam,
-    "mu": USUAL.mu,
-    "hidden_range": (320, 672),
-    "population": 10,
-    "methods": tuple(DESCRIPTIONS),
-}
-ONLY_FOR_CATEGORIES = (
-    *("objectives", "negative_weight", "negative_weight_range", "train_outliers", "repeats"),
-    *("center", "relu_output", "error_scaling", "normalize", "fast", "frame"),
-)
-Kind = TypeVar("Kind", bound=DetectorOptions)
 
 
 @dataclass(frozen=True)
@@ -53,17 +35,10 @@ class Setting:
     size: int
 
 
-def for_defects(options: Kind) -> Kind:
-    """With this task's defaults, where none was given."""
-    fields = type(options).model_fields
-    for key in ONLY_FOR_CATEGORIES:
-        if key in fields and getattr(options, key) != fields[key].default:
-            raise RaysglError(f"{flag(key)} is for --task categories. Leave it out, or give that task.")
-    for method in options.methods or ():
+def check_methods(methods: Sequence[str | OwnMethod]) -> None:
+    for method in methods:
         if isinstance(method, str) and method not in DESCRIPTIONS:
             raise unknown("method for defects:", method, DESCRIPTIONS)
-    unset = DEFAULTS.keys() & fields.keys() - options.model_fields_set
-    return options.model_copy(update={key: DEFAULTS[key] for key in unset})
 
 
 def prototypes_for(setting: Setting, options: TrainingOptions, device: str) -> PatchADAE:

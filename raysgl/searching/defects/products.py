@@ -18,6 +18,7 @@ TEST_SHARE = 0.2  # of the good pictures, where the test has only defects
 class Picture:
     path: str
     location: str
+    content: str  # its file's SHA-256
     defect: str = ""
     masks: tuple[str, ...] = ()  # their locations
 
@@ -75,7 +76,7 @@ def _negatives_by_product(negatives: Dataset, names: list[str]) -> dict[str, lis
 
 def _pictures(dataset: Dataset, rows: pd.DataFrame) -> list[Picture]:
     pictures = []
-    for path, defect in zip(rows["path"].tolist(), rows["defect"].tolist(), strict=True):
+    for path, content, defect in rows.reindex(columns=["path", "content", "defect"]).itertuples(index=False):
         masks = [dataset.locate(sidecar.path) for sidecar in dataset.sidecars.get(path, ()) if sidecar.is_mask]
-        pictures.append(Picture(path, dataset.locate(path), defect, tuple(masks)))
+        pictures.append(Picture(path, dataset.locate(path), content, defect, tuple(masks)))
     return pictures

@@ -10,11 +10,11 @@ import pandas as pd
 from raysgl.detectors.defects import SUSPECT
 from raysgl.detectors.registry import ENSEMBLE
 from raysgl.errors import some_of
-from raysgl.gallery.records import Card, Gallery, Heat, Tally, telling
-from raysgl.models.calibration import Calibration
-from raysgl.models.store import ModelEntry
-from raysgl.models.thresholds import pictures_needed, raised_towards, stored_form, threshold_for
 from raysgl.sampling import rng_for
+from raysgl.scoring.calibration import Calibration
+from raysgl.scoring.gallery.records import Card, Gallery, Heat, Tally, select_examples
+from raysgl.scoring.store import ModelEntry
+from raysgl.scoring.thresholds import pictures_needed, raised_towards, stored_form, threshold_for
 from raysgl.searching import metrics
 from raysgl.searching.defects.fanout import SHOWN, Tested
 from raysgl.searching.defects.products import Product
@@ -87,7 +87,7 @@ def gallery_of(served: list[Result]) -> Gallery:
             np.array([card.probability for card in cards]),
             np.array([card.is_bad for card in cards], bool),
         )
-        cards = [cards[number] for number in telling(chances, is_bad, 2 * SHOWN)]
+        cards = [cards[number] for number in select_examples(chances, is_bad, 2 * SHOWN)]
     return Gallery("defects", tallies, cards)
 
 

@@ -1,10 +1,8 @@
 """The task `defects`: read the pictures, choose a setting, then train and test a detector for every product."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,33 +14,34 @@ from raysgl.features import backbones
 from raysgl.features.choosing import choose_backbone, quickest
 from raysgl.features.embedding import embed_dataset
 from raysgl.features.patches import for_patches, layer_choices
-from raysgl.models.store import Index
-from raysgl.models.thresholds import DEFAULT_FALSE_ALARMS
+from raysgl.features.tokens import TokenStore
 from raysgl.options import TaskName
 from raysgl.runs.files import SKIPPED
 from raysgl.runs.inputs import list_data
 from raysgl.runs.outputs import report_skipped
 from raysgl.runs.session import Session, open_session
 from raysgl.runs.stored import recorded_backbone
+from raysgl.scoring.store import Index
+from raysgl.scoring.thresholds import DEFAULT_FALSE_ALARMS
 from raysgl.searching import logs
+from raysgl.searching.defects.augmentation import scratch_store
 from raysgl.searching.defects.fanout import Fanout
 from raysgl.searching.defects.methods import (
     DESCRIPTIONS,
-    ONLY_FOR_CATEGORIES,
     USUAL,
     Setting,
+    check_methods,
     detector_for,
-    for_defects,
 )
 from raysgl.searching.defects.products import Product, products_of
 from raysgl.searching.defects.results import Result, conclude, defects_table, gallery_of, suspects_table
-from raysgl.searching.defects.tokens import TokenStore
 from raysgl.searching.defects.tuning import VALIDATING_PRODUCTS, Tuner, setting_of, sizes_for
 from raysgl.searching.evolution.generations import Search, validating_names
 from raysgl.searching.options import DetectorOptions, EvaluateOptions, SearchOptions
 from raysgl.searching.publishing import Outcome, check_any_trial, publish, summary_of_search
 from raysgl.searching.results import SearchResult
 from raysgl.searching.summaries import summarise
+from raysgl.searching.task_defaults import FOR_DEFECTS
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,8 @@ class _Inputs:
 
 
 def search(listed: Dataset, out: str, options: SearchOptions, progress: Progress) -> SearchResult:
-    options = for_defects(options)
     with _opened(listed, out, options, progress) as (session, inputs):
-        sizes = options.sizes or sizes_for(list(inputs.products.values()))
+        sizes = options.sizes or sizes_for(list(inputs.products.values()), inputs.backbone.stride)
         usual = Setting(USUAL.lam, USUAL.mu, options.hidden, layer_choices(inputs.backbone)[0], sizes[0])
         with_defects = [name for name, product in inputs.products.items() if product.defects]
         trained = list(inputs.products) if options.search_categories else with_defects or list(inputs.products)
@@ -71,12 +69,14 @@ def search(listed: Dataset, out: str, options: SearchOptions, progress: Progress
 
 
 def evaluate(listed: Dataset, out: str, options: EvaluateOptions, progress: Progress) -> SearchResult:
-    options = for_defects(options)
     searched = Setting(**summary_of_search(options.from_run, options)["point"]) if options.from_run else None
     if searched:
         options = options.model_copy(update={"lam": searched.lam, "mu": searched.mu, "hidden": searched.hidden})
     with _opened(listed, out, options, progress) as (session, inputs):
-        size, layers = sizes_for(list(inputs.products.values()))[0], layer_choices(inputs.backbone)[0]
+        size, layers = (
+            sizes_for(list(inputs.products.values()), inputs.backbone.stride)[0],
+            layer_choices(inputs.backbone)[0],
+        )
         setting = searched or Setting(options.lam, options.mu, options.hidden, layers, size)
         session.run.require({"size": setting.size, "layers": list(setting.layers)})
         return _evaluate(session, inputs, options, setting, None)
@@ -86,19 +86,20 @@ def evaluate(listed: Dataset, out: str, options: EvaluateOptions, progress: Prog
 def _opened(
     listed: Dataset, out: str, options: DetectorOptions, progress: Progress
 ) -> Iterator[tuple[Session, _Inputs]]:
+    check_methods(options.methods or ())
     listed, negatives = listed.only(options.categories), _list_negatives(options, progress)
     products_of(listed, negatives, options.seed)  # it refuses a DATA with nothing to train on
     recorded = recorded_backbone(out, options)
     backbone = choose_backbone(listed, options, recorded)
     assert backbone is not None
     layer_choices(backbone)  # and this a backbone without patch tokens
-    with open_session(listed, backbone, out, options, progress) as session, tempfile.TemporaryDirectory() as folder:
+    with open_session(listed, backbone, out, options, progress) as session, scratch_store(session) as store:
         with session.stage("read"):
             dataset = _read(listed, backbone, session)
             backbone = backbone if backbone == recorded else quickest(backbone, options, session.pool)
             session.record_backbone(backbone := backbone.with_decoding(dataset.decoding))
             negatives = negatives and _read(negatives, backbone, session)
-        logs.log_options(session, options, ONLY_FOR_CATEGORIES)
+        logs.log_options(session, options, FOR_DEFECTS.unused)
         session.record_data(dataset, {"data_negatives": negatives and negatives.fingerprint()})
         products, too_small = products_of(dataset, negatives, options.seed)
         dataset.skipped += negatives.skipped if negatives else []
@@ -108,7 +109,7 @@ def _opened(
         skipped = report_skipped(dataset, f"{session.run}/{SKIPPED}", progress)
         yield (
             session,
-            _Inputs(dataset, backbone, products, too_small, skipped, TokenStore(Path(folder), session.pool, progress)),
+            _Inputs(dataset, backbone, products, too_small, skipped, store),
         )
 
 

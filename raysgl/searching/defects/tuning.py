@@ -9,15 +9,16 @@ import pandas as pd
 from scipy import ndimage
 
 from raysgl.compute.work import Shared, Task, result
-from raysgl.data.backbone import PATCH, Backbone
+from raysgl.data.backbone import Backbone
 from raysgl.detectors.base import learn_together
 from raysgl.detectors.defects import WORST_PATCHES, Patches, log_of_worst, patch_errors, sampled_rows
 from raysgl.detectors.prototypes import PatchADAE
-from raysgl.features.patches import TILE_PATCHES, for_patches, layer_choices
+from raysgl.features.patches import for_patches, layer_choices
+from raysgl.features.tokens import PatchEmbedding, TokenStore
 from raysgl.runs.session import Session
+from raysgl.searching.defects.augmentation import AugmentedPicture, flawed_tokens
 from raysgl.searching.defects.methods import USUAL, Setting, prototypes_for
 from raysgl.searching.defects.products import Product
-from raysgl.searching.defects.tokens import Seen, TokenStore, View
 from raysgl.searching.evolution.generations import Advance, Problem, Search, Variable, evolve, with_choice
 from raysgl.searching.metrics import auc
 from raysgl.searching.options import EvolutionOptions
@@ -32,41 +33,35 @@ LAMBDAS = (0.1, 6.0)
 CAUTION, CAUTION_WITH_DEFECTS = 0.05, 0.02
 TOLERANCE = 0.005  # the knee is the cheapest point whose error is this near to the best
 TIME_SHARE = 0.75  # of the cost. The rest is the model's size
-MEASURES = ("error", "complexity", "neuron_sparsity", "weight_sparsity", "validation_auc", "operations", "weights")
+MEASURES = ("error", "complexity", "neuron_sparsity", "weight_sparsity", "validation_auc", "seconds", "weights")
 
 
-def sizes_for(products: Sequence[Product]) -> list[int]:
+def sizes_for(products: Sequence[Product], stride: int) -> list[int]:
     """The usual one first."""
     usual = np.clip(np.median([product.side for product in products]) / MOST_SHRUNK, USUAL_SIZE, LARGEST_SIZE)
-    return [PATCH * round(usual * factor / PATCH) for factor in (1, *OTHER_SIZES)]
-
-
-def operations(setting: Setting) -> float:
-    """DINOv2-small's for a picture, in billions of 8-bit products. Those of attention count three times."""
-    patches = (setting.size / PATCH) ** 2
-    return max(setting.layers) * patches * (12 * 384**2 + 3 * 2 * 384 * min(patches, TILE_PATCHES)) / 1e9
+    return [stride * round(usual * factor / stride) for factor in (1, *OTHER_SIZES)]
 
 
 @dataclass(frozen=True)
 class _Plan:
     """The views of one product that validate a candidate."""
 
-    learned: list[View]
-    learned_flaws: list[View]
-    good: list[View]
-    flawed: list[View]
-    defects: list[View]
+    learned: list[AugmentedPicture]
+    learned_flaws: list[AugmentedPicture]
+    good: list[AugmentedPicture]
+    flawed: list[AugmentedPicture]
+    defects: list[AugmentedPicture]
 
     @classmethod
     def of(cls, product: Product, seed: int) -> "_Plan":
         held = min(MOST_HELD_OUT, max(1, len(product.train) // 3))
         good, learned = product.train[:held], product.train[held : held + MOST_LEARNED]
         return cls(
-            [View(picture) for picture in learned],
-            [View(picture, seed) for picture in learned[:MOST_FLAWED]],
-            [View(picture) for picture in [*good, *product.good[:MOST_HELD_OUT]]],
-            [View(picture, seed) for picture in good[:MOST_FLAWED]],
-            [View(picture) for picture in product.defects[:MOST_DEFECTS]],
+            [AugmentedPicture(picture) for picture in learned],
+            [AugmentedPicture(picture, seed) for picture in learned[:MOST_FLAWED]],
+            [AugmentedPicture(picture) for picture in [*good, *product.good[:MOST_HELD_OUT]]],
+            [AugmentedPicture(picture, seed) for picture in good[:MOST_FLAWED]],
+            [AugmentedPicture(picture) for picture in product.defects[:MOST_DEFECTS]],
         )
 
 
@@ -75,7 +70,7 @@ class ValidationSet:
     rows: np.ndarray
     flaws: np.ndarray
     good: list[Patches]
-    flawed: list[Seen]
+    flawed: list[PatchEmbedding]
     defects: list[Patches]
 
     def auc_of(self, detector: PatchADAE) -> float:
@@ -84,13 +79,13 @@ class ValidationSet:
         flaws = []
         for seen in self.flawed:
             errors = patch_errors(detector, seen.patches)
-            regions, count = ndimage.label(ndimage.binary_dilation(seen.is_flawed))
+            regions, count = ndimage.label(ndimage.binary_dilation(seen.is_masked))
             flaws += [_score(errors[regions == number]) for number in range(1, count + 1)]
         return float(np.mean([auc(np.array(good), np.array(bad)) for bad in (flaws, defects) if bad] or [0.5]))
 
 
 def _score(errors: np.ndarray) -> float:
-    return log_of_worst(errors, WORST_PATCHES)
+    return float(log_of_worst(errors, WORST_PATCHES))
 
 
 def validate(
@@ -192,16 +187,27 @@ class Tuner:
         usual = self._usual
         departures = (tuple(setting.layers) != tuple(usual.layers)) + (setting.size != usual.size)
         usual_weights = usual.hidden * self._options.rounds * USUAL.n_components
-        cost = TIME_SHARE * operations(setting) / operations(usual) + (1 - TIME_SHARE) * weights / usual_weights
-        return [1 - area + self._caution * departures, cost, neurons, zeros, area, operations(setting), round(weights)]
+        cost = TIME_SHARE * self._seconds(setting) / self._seconds(usual) + (1 - TIME_SHARE) * weights / usual_weights
+        return [
+            1 - area + self._caution * departures,
+            cost,
+            neurons,
+            zeros,
+            area,
+            self._seconds(setting),
+            round(weights),
+        ]
+
+    def _seconds(self, setting: Setting) -> float:
+        return for_patches(self._backbone, setting.size, setting.layers).seconds
 
     def _validation_set(self, plan: _Plan, backbone: Backbone) -> ValidationSet:
-        def patches(views: list[View]) -> list[Patches]:
+        def patches(views: list[AugmentedPicture]) -> list[Patches]:
             return [self._store.read(backbone, view).patches for view in views]
 
         return ValidationSet(
             sampled_rows(patches(plan.learned), ROWS, self._options.seed),
-            self._store.flaws(backbone, plan.learned_flaws),
+            flawed_tokens(self._store, backbone, plan.learned_flaws),
             patches(plan.good),
             [self._store.read(backbone, view) for view in plan.flawed],
             patches(plan.defects),

@@ -5,15 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from raysgl import gallery as gallery_package
 from raysgl.data.backbone import Backbone, decoding_of
 from raysgl.features.backbones import short_name
-from raysgl.gallery.page import page_data
-from raysgl.gallery.records import Gallery
-from raysgl.options import TaskName
-from raysgl.pages import render
+from raysgl.options import MachineOptions, TaskName, TrackingOptions
+from raysgl.pages import render, without_place
+from raysgl.scoring import gallery as gallery_package
+from raysgl.scoring.gallery.page import page_data
+from raysgl.scoring.gallery.records import Gallery
 from raysgl.searching.results import describe_choice
+from raysgl.searching.task_defaults import BY_TASK
 
+OF_THE_MACHINE = (*MachineOptions.model_fields, *TrackingOptions.model_fields, "cache_dir", "quiet", "verbose")
 COLUMNS = {
     TaskName.DEFECTS: ["pixel_auc", "aupro"],
     TaskName.CATEGORIES: ["f1", "f1_at_threshold", "weight_sparsity", "saw_negatives", "ensemble_weight"],
@@ -49,7 +51,17 @@ def search_page(
         summary=summary,
         tables={**tables, "overview": overview, "by_category": by_category.rename_axis(columns=None).reset_index()},
         plots=plots,
+        options=_options_in_use(summary),
         choice=describe_choice(summary),
         planted=means["train_outliers"].iloc[0],
         gallery=page_data(gallery, decoding_of(summary["backbone"])),
     )
+
+
+def _options_in_use(summary: Mapping[str, Any]) -> dict[str, str]:
+    """Those that shaped the result, with what the search chose. Where the run was made is not the page's to tell."""
+    config, chosen = summary["config"], summary["knee"] | (summary["point"] or {})
+    unused = {*BY_TASK[config["task"]].unused, *OF_THE_MACHINE, "point"}
+    used = {key: chosen.get(key, value) for key, value in config.items() if key not in unused and value is not None}
+    texts = {key: ", ".join(map(str, value)) if isinstance(value, list) else str(value) for key, value in used.items()}
+    return {key: without_place(text) for key, text in texts.items()}

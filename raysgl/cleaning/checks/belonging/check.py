@@ -19,10 +19,10 @@ from raysgl.cleaning.checks.copies.check import copies_and_look_alikes
 from raysgl.cleaning.checks.findings import Findings, Judgement, Kind, Note, Report
 from raysgl.compute.work import Shared, Task, result
 from raysgl.features.backbones import short_name
-from raysgl.models.reasons import UNLIKE
-from raysgl.models.saved import ModelVerdicts
 from raysgl.numerics import EMBEDDING_WIDTH, blocks, robust_spread
 from raysgl.sampling import rng_for
+from raysgl.scoring.categories import ModelVerdicts
+from raysgl.scoring.reasons import UNLIKE
 
 MISFILED = Kind("misfiled", "It belongs in another category", "It looks like {related}.", removed=True)
 OFF_TOPIC = Kind(

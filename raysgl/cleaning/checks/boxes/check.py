@@ -19,7 +19,7 @@ from raysgl.sampling import rng_for
 
 UNBOXED_PEAK = 0.3  # from here on, a proposal counts as an object. That misses about half of them
 LEAST_UNBOXED, UNBOXED_SHARE = 20, 0.35  # of such proposals, and their share of the class's boxes
-DOUBTED, ON_THE_BOX = 0.3, 0.3  # a probability, and an intersection over union
+LIKELY_WRONG, ON_THE_BOX = 0.3, 0.3  # a probability, and an intersection over union
 DIGITS = 6
 
 
@@ -30,33 +30,38 @@ class BoxCheck(Check):
         if inspection.dataset.annotations is None:
             return Report()
         boxes = Boxes.of(inspection)
-        sets = _sets(inspection, boxes.sound)
-        obstacle = _obstacle(boxes, sets)
-        labels, names = pd.factorize(boxes.sound["category"], sort=True)
-        found = None if obstacle else objects.look_for_objects(inspection, boxes, labels, sets)
+        sets = _fold_groups(inspection, boxes.valid)
+        why_not = _why_undetectable(boxes, sets)
+        labels, names = pd.factorize(boxes.valid["category"], sort=True)
+        found = None if why_not else objects.detect_objects(inspection, boxes, labels, sets)
         rng = rng_for(inspection.options.seed, "classes")
-        sound = _with_class_verdicts(boxes.sound, labels, names, found, sets, rng)
+        valid = _with_class_verdicts(boxes.valid, labels, names, found, sets, rng)
 
-        bad, judged = boxes.table[boxes.table["problem"] != ""], sound[sound["doubt"].notna()]
-        doubles = find_doubles(sound, sound["doubt"])
+        bad, judged = boxes.table[boxes.table["problem"] != ""], valid[valid["wrong_probability"].notna()]
+        doubles = find_doubles(valid, valid["wrong_probability"])
         first, table = len(inspection.images), boxes.table  # a box's position is `first` more than its row in `table`
         findings = [
             Findings(BAD_BOX, first + bad.index, detail=bad["problem"].to_numpy()),
-            Findings(WRONG_CLASS, first + judged.index, judged["doubt"].to_numpy(), judged["alternative"].to_numpy()),
+            Findings(
+                WRONG_CLASS,
+                first + judged.index,
+                judged["wrong_probability"].to_numpy(),
+                judged["alternative"].to_numpy(),
+            ),
             Findings(DOUBLE_BOX, first + doubles["spare"].to_numpy(), other=first + doubles["other"].to_numpy()),
         ]
-        notes = _unjudged_notes(sound["category"][sound["doubt"].isna()]) if len(names) > 1 else []
+        notes = _unjudged_notes(valid["category"][valid["wrong_probability"].isna()]) if len(names) > 1 else []
         if found is None:
-            notes.append(Note("not-checked", f"Not checked: missing and empty boxes. {obstacle}"))
+            notes.append(Note("not-checked", f"Not checked: missing and empty boxes. {why_not}"))
         else:
-            findings.append(Findings(EMPTY_BOX, first + sound.index, empty_probability(found, labels).round(DIGITS)))
+            findings.append(Findings(EMPTY_BOX, first + valid.index, empty_probability(found, labels).round(DIGITS)))
         if found and found.proposals is None:
             notes.append(Note("not-checked", "Not checked: missing boxes. Too few objects are recognised."))
         elif found and found.proposals is not None:
-            proposals = _without_mislabelled(found.proposals.assign(category=names[found.proposals["label"]]), sound)
+            proposals = _without_mislabelled(found.proposals.assign(category=names[found.proposals["label"]]), valid)
             places = first + len(table) + np.arange(len(proposals))
             findings.append(Findings(MISSING_BOX, places, proposals["probability"].to_numpy().round(DIGITS)))
-            notes += _unboxed_notes(proposals, sound)
+            notes += _unboxed_notes(proposals, valid)
             table = pd.concat([table, proposals], ignore_index=True)
         return Report(findings, notes, boxes=as_items(table, inspection.readable), sizes=boxes.sizes)
 
@@ -69,26 +74,26 @@ def _with_class_verdicts(
     sets: np.ndarray,
     rng: np.random.Generator,
 ) -> pd.DataFrame:
-    """`doubt` is the probability that the class is wrong, and `alternative` the likeliest other."""
+    """`wrong_probability` is the probability that the class is wrong, and `alternative` the likeliest other."""
     if boxes.empty:
-        return boxes.assign(doubt=np.nan, alternative="")
-    features = classes.described(box_vectors(boxes), found.tokens if found else None, in_shares(boxes))
+        return boxes.assign(wrong_probability=np.nan, alternative="")
+    features = classes.box_features(box_vectors(boxes), found.tokens if found else None, in_shares(boxes))
     verdicts = classes.judge_classes(features, labels, sets[boxes["picture"]], rng)
-    return boxes.assign(doubt=verdicts.probability.round(DIGITS), alternative=names[verdicts.alternative])
+    return boxes.assign(wrong_probability=verdicts.probability.round(DIGITS), alternative=names[verdicts.alternative])
 
 
 def _without_mislabelled(proposals: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
     """An object whose box has the wrong class needs no second one."""
-    doubted = boxes[boxes["doubt"] >= DOUBTED]
+    suspected = boxes[boxes["wrong_probability"] >= LIKELY_WRONG]
     explained = []
-    for (picture, name), own in doubted.groupby(["picture", "alternative"]):
+    for (picture, name), own in suspected.groupby(["picture", "alternative"]):
         near = proposals[(proposals["picture"] == picture) & (proposals["category"] == name)]
         shares = overlaps(near[CORNERS].to_numpy(), own[CORNERS].to_numpy())
         explained += near.index[shares.max(axis=1) > ON_THE_BOX].tolist()
     return proposals.drop(explained)
 
 
-def _sets(inspection: Inspection, boxes: pd.DataFrame) -> np.ndarray:
+def _fold_groups(inspection: Inspection, boxes: pd.DataFrame) -> np.ndarray:
     """For each picture, a number that it shares with those that must not vouch for it.
 
     If nearly all are frames of one scene, those are all that a picture can be compared with.
@@ -98,11 +103,11 @@ def _sets(inspection: Inspection, boxes: pd.DataFrame) -> np.ndarray:
     return alike_sets if len(shares) >= objects.LEAST_SETS and shares.max() <= 0.5 else copies
 
 
-def _obstacle(boxes: Boxes, sets: np.ndarray) -> str:
-    if len(np.unique(sets[boxes.sound["picture"]])) < objects.LEAST_SETS:
+def _why_undetectable(boxes: Boxes, sets: np.ndarray) -> str:
+    if len(np.unique(sets[boxes.valid["picture"]])) < objects.LEAST_SETS:
         return f"That takes {objects.LEAST_SETS} distinct pictures with boxes."
     try:
-        boxes.eyes.token_backbone()
+        boxes.embedder.token_backbone()
     except RaysglError as error:
         return str(error)
     return ""

@@ -24,7 +24,7 @@ class ClassVerdicts:
     alternative: np.ndarray  # the likeliest other class
 
 
-def described(crops: np.ndarray, tokens: np.ndarray | None, shares: np.ndarray) -> np.ndarray:
+def box_features(crops: np.ndarray, tokens: np.ndarray | None, shares: np.ndarray) -> np.ndarray:
     """What a box shows, what its place in the picture shows, and its shape, side by side."""
     sides = np.log((shares[:, 2:] - shares[:, :2]).clip(1e-3))
     parts = [_centred(crops), SHAPE_WEIGHT * (sides - sides.mean(axis=0)) / max(sides.std(), 0.1)]

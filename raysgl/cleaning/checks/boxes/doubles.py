@@ -10,9 +10,9 @@ OF_ONE_CLASS, OF_TWO_CLASSES = 0.8, 0.9  # intersection over union
 USUAL_COUNT, USUAL_SHARE = 8, 0.3  # two classes that share so many of their boxes are meant to
 
 
-def find_doubles(boxes: pd.DataFrame, doubt: pd.Series) -> pd.DataFrame:
+def find_doubles(boxes: pd.DataFrame, wrong_probability: pd.Series) -> pd.DataFrame:
     """`spare` and `other`, by the index of `boxes`. Of two classes the more doubtful is spare, and else the later."""
-    ordered = boxes.loc[doubt.reindex(boxes.index).fillna(0).round(1).sort_values(kind="stable").index]
+    ordered = boxes.loc[wrong_probability.reindex(boxes.index).fillna(0).round(1).sort_values(kind="stable").index]
     corners, classes = ordered[CORNERS].to_numpy(), ordered["category"].to_numpy()
     found: list[tuple[int, int]] = []
     for rows in ordered.groupby("picture").indices.values():

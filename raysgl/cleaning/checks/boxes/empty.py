@@ -13,7 +13,7 @@ LEAST_MOVED = 10  # boxes that were put down at random
 
 def empty_probability(objects: Objects, labels: np.ndarray) -> np.ndarray:
     """Where the peak lies between its class's, which have a long tail, and those of boxes put down at random."""
-    own, empty = (logit(peaks.clip(1e-4, 1 - 1e-4)) for peaks in (objects.peaks, objects.peaks_elsewhere))
+    own, empty = (logit(peaks.clip(1e-4, 1 - 1e-4)) for peaks in (objects.peaks, objects.background_peaks))
     if np.isfinite(empty).sum() < LEAST_MOVED:
         return np.zeros(len(own))
     by_class = pd.Series(own).groupby(labels)

@@ -16,7 +16,7 @@ BACKGROUND_WEIGHT = 0.25  # a patch outside every box is drawn this much less of
 
 
 @dataclass(frozen=True)
-class Boxed:
+class AnnotatedPicture:
     """A picture's tokens, as (rows, columns, features), its boxes, in shares of its sides, and their classes."""
 
     tokens: np.ndarray
@@ -34,7 +34,7 @@ class Examples:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, pictures: Sequence[Boxed], class_count: int, rng: np.random.Generator) -> "Examples":
+    def of(cls, pictures: Sequence[AnnotatedPicture], class_count: int, rng: np.random.Generator) -> "Examples":
         parts = [_examples(picture, class_count, MOST_ROWS // len(pictures), rng) for picture in pictures]
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -100,7 +100,9 @@ def _with_context(tokens: np.ndarray) -> np.ndarray:
     return rows.reshape(-1, rows.shape[2])
 
 
-def _examples(picture: Boxed, class_count: int, most: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _examples(
+    picture: AnnotatedPicture, class_count: int, most: int, rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
     tokens = _with_context(picture.tokens)
     middles, shapes = np.zeros((len(tokens), class_count), np.float32), np.zeros((len(tokens), 4), np.float32)
     if len(picture.boxes):

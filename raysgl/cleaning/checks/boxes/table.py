@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from raysgl.cleaning.checks.base import Inspection
+from raysgl.cleaning.checks.boxes.embedding import BoxEmbedder, Source
 from raysgl.cleaning.checks.boxes.geometry import problems
-from raysgl.cleaning.checks.boxes.seeing import Eyes, Source
 from raysgl.data.annotations import CORNERS, NO_BOX, Box
 from raysgl.data.items import box_content
 
@@ -22,7 +22,7 @@ SIZE = ["width", "height"]
 class Boxes:
     table: pd.DataFrame  # COLUMNS, with `picture` as a position among the images, its SIZE, and `vector`
     sizes: np.ndarray  # of each picture
-    eyes: Eyes
+    embedder: BoxEmbedder
 
     @classmethod
     def of(cls, inspection: Inspection) -> "Boxes":
@@ -34,13 +34,13 @@ class Boxes:
                 inspection.dataset.locate(path),
                 content,
                 annotations.sizes.get(path),
-                [box.corners for box in own if _is_seen(box)],
+                [box.corners for box in own if _is_embedded(box)],
                 annotations.in_shares,
             )
             for path, content, own in zip(images["path"], images["content"], by_picture, strict=True)
         ]
-        eyes = Eyes(inspection, sources)
-        crops = eyes.crops()
+        embedder = BoxEmbedder(inspection, sources)
+        crops = embedder.crops()
         sizes = np.array([picture.size for picture in crops])
         rows = [
             (picture, number, box.category, box.problem, box.is_crowd, *box.corners)
@@ -52,13 +52,13 @@ class Boxes:
         if annotations.in_shares:
             table[CORNERS] *= np.tile(table[SIZE], 2)
         vectors = (vector.tobytes() for picture in crops for vector in picture.features)
-        table["vector"] = [next(vectors) if _is_seen(box) else b"" for own in by_picture for box in own]
+        table["vector"] = [next(vectors) if _is_embedded(box) else b"" for own in by_picture for box in own]
         misshapen = problems(table[CORNERS].to_numpy(), table[SIZE].to_numpy())
         table["problem"] = table["problem"].where(table["problem"] != "", misshapen)
-        return cls(table, sizes, eyes)
+        return cls(table, sizes, embedder)
 
     @property
-    def sound(self) -> pd.DataFrame:
+    def valid(self) -> pd.DataFrame:
         """Those that are judged."""
         return self.table[(self.table["problem"] == "") & ~self.table["is_crowd"]]
 
@@ -80,5 +80,5 @@ def as_items(boxes: pd.DataFrame, images: pd.DataFrame) -> pd.DataFrame:
     return items.assign(content=pd.Series(contents, dtype=str), size=0, pixels=0, frames=1)
 
 
-def _is_seen(box: Box) -> bool:
+def _is_embedded(box: Box) -> bool:
     return not box.problem and not box.is_crowd

@@ -1,1 +1,0 @@
-"""A run's saved models, and judging new images with them. Nothing here imports Ray or MLflow."""

@@ -1,0 +1,52 @@
+"""`score`: open a run's models, list DATA, judge it, and write the table."""
+
+from collections.abc import Callable
+
+from raysgl.compute.pool import open_pool
+from raysgl.compute.progress import Progress
+from raysgl.compute.work import Pool
+from raysgl.data.sources import Source
+from raysgl.errors import RaysglError
+from raysgl.options import ModelOptions, ScoreOptions, TaskName
+from raysgl.results import ScoreResult
+from raysgl.runs.folder import RunFolder
+from raysgl.runs.inputs import list_data
+from raysgl.runs.outputs import check_apart_from_data, check_output_file
+from raysgl.scoring import score_categories, score_defects
+from raysgl.scoring.categories import Models
+from raysgl.scoring.products import ProductModels
+from raysgl.scoring.store import read_index
+from raysgl.scoring.tables import Scoring
+
+
+def open_models(run: RunFolder, options: ModelOptions) -> Models | ProductModels:
+    index = read_index(run)
+    return (ProductModels if index.task == TaskName.DEFECTS else Models)(run, index, options)
+
+
+def score(
+    run: str,
+    source: Source,
+    out: str | None,
+    options: ScoreOptions,
+    open_run: Callable[[str, Pool, Progress], RunFolder] = lambda run, *_: RunFolder(run),
+    score_whole_pictures: Callable[[Scoring, Models], ScoreResult] = score_categories.score,
+) -> ScoreResult:
+    """A cleaning gives the last two: it fits its models when they are needed, and adds its checks and decisions."""
+    progress = Progress(quiet=options.quiet, verbose=options.verbose)
+    outputs = [location for location in (out, options.report) if location is not None]
+    if options.report and not options.report.lower().endswith((".html", ".htm")):
+        raise RaysglError(f"A report's name must end in .html. Got --report {options.report}.")
+    for location in outputs:
+        check_output_file(location)
+    with open_pool(options, progress, impatient=True) as pool:
+        models = open_models(open_run(run, pool, progress), options)
+        is_for_defects = isinstance(models, ProductModels)
+        dataset = list_data(source, options, progress, need_categories=False, may_mean_defects=is_for_defects)
+        dataset = dataset.only(options.categories)
+        for location in outputs:
+            check_apart_from_data(location, dataset)
+        scoring = Scoring(dataset, out, options, pool, progress)
+        if isinstance(models, ProductModels):
+            return score_defects.score(scoring, models)
+        return score_whole_pictures(scoring, models)

@@ -1,0 +1,136 @@
+"""`score`, for a run of the task `defects`: a verdict, the worst spot and a heat map for each picture."""
+
+import heapq
+import os
+import posixpath
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import pandas as pd
+
+from raysgl.compute.progress import Progress
+from raysgl.compute.work import Shared, Task, result
+from raysgl.data.dataset import Dataset
+from raysgl.data.storage import files
+from raysgl.errors import RaysglError
+from raysgl.features.tokens import pictures_in_a_task
+from raysgl.numerics import blocks
+from raysgl.results import ScoreResult
+from raysgl.runs.outputs import check_output
+from raysgl.scoring.defects import DefectJudge, DefectVerdict
+from raysgl.scoring.gallery.page import MOST_SCORED, write_score_report
+from raysgl.scoring.gallery.records import Heat
+from raysgl.scoring.heatmaps import as_png
+from raysgl.scoring.inspector import Inspector
+from raysgl.scoring.products import ProductModels
+from raysgl.scoring.reasons import UNREADABLE
+from raysgl.scoring.tables import Scoring
+from raysgl.scoring.thresholds import pictures_needed
+from raysgl.urls import is_url
+
+
+class _Judged(NamedTuple):
+    verdict: DefectVerdict
+    content: str
+    map: bytes  # a PNG file, if maps are wanted
+
+
+def inspect_files(
+    judge: DefectJudge, locations: Sequence[str], filed: Sequence[str], with_maps: bool, *, device: str = "cpu"
+) -> list[_Judged]:
+    """A worker's task."""
+    return [
+        _Judged(verdict, content, as_png(verdict.heatmap()) if with_maps and verdict.inspected else b"")
+        for verdict, content in Inspector(judge, device).inspect_files(locations, filed)
+    ]
+
+
+def score(scoring: Scoring, models: ProductModels) -> ScoreResult:
+    dataset, options = scoring.dataset, scoring.options
+    if dataset.features is not None:
+        raise RaysglError(
+            "A run for defects looks at parts of pictures, and this DATA has only features. Give the pictures."
+        )
+    _check_maps(options.maps, dataset)
+    _warn_of_promise(models, options.false_alarms, scoring.progress)
+    rows, heats = _inspected(scoring, models)
+    judged = pd.DataFrame(rows).astype({"x": "Int64", "y": "Int64"})
+    result = scoring.finish(judged, models.method)
+    if options.report:
+        seen = replace(dataset, backbone=models.index.backbone)
+        write_score_report(options.report, result.scores, heats, seen, options.threshold)
+    return result
+
+
+def _inspected(scoring: Scoring, models: ProductModels) -> tuple[list[dict[str, Any]], dict[str, Heat]]:
+    """A row for each picture, and by path the heat of the worst. Each map is written as it arrives."""
+    dataset, options, backbone = scoring.dataset, scoring.options, models.backbone
+    table, judge = dataset.table.reset_index(drop=True), Shared(partial(models.judge, options.threshold))
+    tasks = []
+    for part in blocks(table, min(pictures_in_a_task(backbone.seconds), -(-len(table) // 4))):
+        filed = [_filed(path, category, models) for path, category in zip(part["path"], part["category"], strict=True)]
+        arguments = (judge, dataset.locate_all(part["path"]), filed, bool(options.maps))
+        torch, seconds = backbone.uses_torch, backbone.seconds * len(part)
+        tasks.append(Task(part, inspect_files, arguments, gpu=torch, torch=torch, seconds=seconds))
+
+    rows: dict[int, dict[str, Any]] = {}
+    worst: list[tuple[float, float, str, Heat]] = []
+    with scoring.progress.bar("Scoring", len(table), "images") as advance:
+        for part, outcome in scoring.pool.map(tasks):
+            for listed, (verdict, content, png) in zip(part.itertuples(), result(outcome, "Scoring"), strict=True):
+                rows[listed.Index] = _row(listed, verdict, content)
+                if png:
+                    with files.writing(f"{options.maps}/{map_name(listed.path)}") as file:
+                        file.write(png)
+                if verdict.inspected:
+                    worst.append((verdict.probability, verdict.score, listed.path, Heat.of(verdict.inspected.heat)))
+                else:
+                    dataset.skipped.append((listed.path, verdict.reason.removeprefix(f"{UNREADABLE}: ")))
+            worst = heapq.nlargest(MOST_SCORED, worst, key=lambda entry: entry[:3])
+            advance(len(part))
+    return [rows[number] for number in range(len(table))], {path: heat for _, _, path, heat in worst}
+
+
+def _row(listed: Any, verdict: DefectVerdict, content: str) -> dict[str, Any]:
+    category, cells = verdict.product or listed.category, verdict.cells()
+    row = {"path": listed.path, "category": category, "split": listed.split, "content": content}
+    row["suggested_category"] = "" if category == listed.category else category
+    if verdict.inspected is None:
+        return row | cells | {"findings": UNREADABLE, "detail": verdict.reason}
+    detail = "It is worst at x = {x}, y = {y}.".format_map(cells)
+    return row | cells | {"findings": "defect" if verdict.is_flagged else "", "detail": detail}
+
+
+def map_name(path: str) -> str:
+    """Within the folder of maps, also for a URL or a path that leads elsewhere."""
+    parts = path.partition("://")[2 if is_url(path) else 0].replace("\\", "/").split("/")
+    safe = ["__" if part == ".." else part for part in parts if part not in ("", ".")]
+    is_plain = not is_url(path) and ":" not in safe[0]
+    return "/".join(safe if is_plain else (quote(part, safe=" ") for part in safe)) + ".png"
+
+
+def _filed(path: str, category: str, models: ProductModels) -> str:
+    return next((name for name in (category, *posixpath.dirname(path).split("/")) if name in models.entries), "")
+
+
+def _check_maps(maps: str | None, dataset: Dataset) -> None:
+    if maps is None:
+        return
+    check_output(maps, folder=True)
+    place = files.absolute(maps) if is_url(maps) else files.with_slashes(os.path.realpath(maps))
+    root = dataset.root if is_url(dataset.root or "") else files.with_slashes(os.path.realpath(dataset.root or ""))
+    if dataset.is_folder and f"{place}/".startswith(f"{root}/"):
+        raise RaysglError(
+            f"{maps} is inside DATA, where its maps would pass for pictures. Give --maps a folder beside it."
+        )
+
+
+def _warn_of_promise(models: ProductModels, false_alarms: float | None, progress: Progress) -> None:
+    fewest = min(len(entry.good_scores) for entry in models.entries.values())
+    if false_alarms and fewest < (needed := pictures_needed(false_alarms)):
+        progress.warn(
+            f"Too few good pictures to promise {100 * false_alarms:g}% false alarms: {fewest}, and that takes {needed}."
+        )
