@@ -234,6 +234,8 @@ def export_model(
     method: str | None = None,
     threshold: float | None = None,
     false_alarms: float | None = None,
+    min_area: int | None = None,
+    product: str | None = None,
     portable: bool = False,
     size: str | tuple[int, int] | None = None,
 ) -> str:
@@ -242,37 +244,56 @@ def export_model(
     run: the folder of a finished `clean`, `search` or `evaluate`.
     out: the .onnx file.
     method, false_alarms: as for `load`.
+    min_area: only 0, since a file cannot measure regions. It lifts the run's own.
+    product: the one that is due, so that a good part of another fails. The default is any of the run's.
     threshold: the probability from which a picture is flagged. The default is 0.5, as for `score`.
     portable: in float32, for pictures of one size, so that OpenVINO loads it too.
     size: that width and height. The default is the commonest of the training pictures.
 
     >>> raysgl.export_model("runs/search", out="model.onnx")
     """
+    from raysgl.compute.progress import Progress
     from raysgl.data.storage import files
     from raysgl.runs.outputs import check_output_file
     from raysgl.scoring.onnx.file import to_onnx
 
-    given = {"method": method, "threshold": threshold, "false_alarms": false_alarms, "portable": portable, "size": size}
+    given: dict[str, Any] = {
+        "method": method,
+        "threshold": threshold,
+        "false_alarms": false_alarms,
+        "min_area": min_area,
+    }
+    given |= {"product": product, "portable": portable, "size": size}
     options = ExportModelOptions.parse(_without_unset(given))
     check_output_file(location := os.path.expanduser(out))
-    graph = to_onnx(_open_models(run, options), options)
+    models = _open_models(run, options)
+    graph = to_onnx(models, options)
     with files.writing(location) as file:
         file.write(graph)
+    for black, white in models.index.backbone.decoding.levels.values() if models.index.backbone else ():
+        Progress().warn(
+            f"The file takes 8 bits, and these pictures have more. First scale them, so that {black:g} is 0 and "
+            f"{white:g} is 255. `levels` in the file's metadata has these two."
+        )
     return shown_url(location)
 
 
 @_command()
-def load(run: Location, *, method: str | None = None, false_alarms: float | None = None) -> "Models | ProductModels":
+def load(
+    run: Location, *, method: str | None = None, false_alarms: float | None = None, min_area: int | None = None
+) -> "Models | ProductModels":
     """A run's models, by category. Those of a `clean` are fitted when first needed. Neither Ray nor MLflow is imported.
 
     run: the folder of a finished `clean`, `search` or `evaluate`.
     method: any saved method. The default is the one that the run chose.
     false_alarms: the share of good pictures that may be flagged. The default is the run's own threshold.
+    min_area: for defects, the pixels from which a flawed region counts. The default is the run's own.
 
     >>> models = raysgl.load("runs/photos")
     >>> models["cat"].probability("new.jpg")
     """
-    return _open_models(run, ModelOptions.parse(_without_unset({"method": method, "false_alarms": false_alarms})))
+    given = {"method": method, "false_alarms": false_alarms, "min_area": min_area}
+    return _open_models(run, ModelOptions.parse(_without_unset(given)))
 
 
 def _open_models(run: Location, options: ModelOptions) -> "Models | ProductModels":

@@ -32,6 +32,10 @@ def false_alarms_option() -> Any:
     return option(None, "X", help, ge=0.0001, le=0.5)
 
 
+def min_area_option() -> Any:
+    return option(None, "PIXELS", "For defects: flawed regions with a smaller area do not count.", ge=0, le=10**9)
+
+
 def listed(value: Any) -> list[Any]:
     """From one value, several, or a string with commas."""
     if isinstance(value, str):
@@ -137,7 +141,7 @@ def _range_of(field: FieldInfo) -> str:
     ends = {end: getattr(rule, end) for rule in field.metadata for end in ("ge", "le") if hasattr(rule, end)}
     if not ends:
         return ""
-    sort = "a whole number" if field.title == "N" else "a number"
+    sort = "a whole number" if field.title in ("N", "PIXELS") else "a number"
     return f"{sort} from {ends['ge']:g} to {ends['le']:.10g}" if "le" in ends else f"{sort} of at least {ends['ge']:g}"
 
 
@@ -278,18 +282,19 @@ class ModelOptions(ThresholdOptions, CacheOptions):
     heading = "Most used"
 
     command = "export-model"
-    exclusive = (("threshold", "false_alarms"),)
 
     false_alarms: float | None = false_alarms_option()
     method: Annotated[str, ANY_CASE] | None = option(
         None, "NAME", "Any saved method. Default: the one that the run chose."
     )
     backbone: Location | None = option(None, "NAME", "Where the run's backbone is now. Default: where it was.")
+    min_area: int | None = min_area_option()
 
 
 class ExportModelOptions(ModelOptions):
     portable: bool = option(False, SWITCH, "In float32, for pictures of one size, so that OpenVINO loads it too.")
     size: Size | None = option(None, "WxH", "That size. Default: the commonest of the training pictures.")
+    product: str | None = option(None, "NAME", "Only this product passes. Default: any of the run's.")
 
     def model_post_init(self, context: Any) -> None:
         if self.size and not self.portable:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from raysgl.pages import html_table
+from raysgl.web.pages import html_table
 
 SCORE_COLUMNS = [
     *("path", "category", "score", "probability", "outlier", "suggested_category", "duplicate_of", "reason"),
@@ -67,11 +67,16 @@ class ScoreResult(Result):
 
     def _lines(self) -> list[str]:
         lines = [f"Flagged {self.scores['outlier'].sum()} of {len(self.scores)} images."]
+        if "verdict" in self.scores:
+            counts = self.scores["verdict"].value_counts()
+            lines.append(f"Verdicts: {', '.join(f'{count} {verdict}' for verdict, count in counts.items())}.")
         if "boxes" in self.summary:
             lines = [
                 f"Checked {self.summary['boxes']} boxes in {len(self.scores)} images. None changes until you decide."
             ]
-        if found := [f"{count} {kind}" for kind, count in self.summary["findings"].items() if count]:
+        if "verdict" not in self.scores and (
+            found := [f"{count} {kind}" for kind, count in self.summary["findings"].items() if count]
+        ):
             lines.append(f"Findings: {', '.join(found)}.")
         if (unjudged := self.scores["probability"].isna().sum()) and "boxes" not in self.summary:
             lines.append(f"{unjudged} could not be judged; the column `reason` says why.")

@@ -30,7 +30,7 @@ def score(scoring: Scoring, models: Models) -> ScoreResult:
     result = scoring.write(*tables, models.method)
     result.summary["findings"] = outputs.count_by_kind(outcome)
     if options.report:
-        write_score_report(options.report, result.scores, {}, dataset, options.threshold)
+        write_score_report(result.scores, {}, dataset, models, options)
     return result
 
 

@@ -129,6 +129,10 @@ def inspect(as_json: bool, **options: Any) -> None:
 @click.option("--method", metavar="NAME", help="Any saved method. Default: the one that the run chose.")
 @click.option("--threshold", metavar="P", help="Flag pictures from this probability on. Default: 0.5.")
 @click.option("--false-alarms", metavar="X", help="Or flag this share of good pictures. Default: the run's own.")
+@click.option(
+    "--min-area", metavar="PIXELS", help="Only 0, since a file cannot measure regions. It lifts the run's own."
+)
+@click.option("--product", metavar="NAME", help="Only this product passes. Default: any of the run's.")
 @click.option("--portable", is_flag=True, help="In float32, for pictures of one size, so that OpenVINO loads it too.")
 @click.option("--size", metavar="WxH", help="That size. Default: the commonest of the training pictures.")
 def export_model(run: str, **options: Any) -> None:

@@ -17,6 +17,7 @@ class Reading(ReadingOptions):
     may_mean_defects: bool = False  # without a task, MVTec's layout does
     boxes: bool | None = False  # None reads them if there are any
     need_categories: bool = True
+    every_file: bool = False  # whatever might be a picture is listed as one, and none is taken for a mask
     keep_cells: bool = False  # the values of a table's further columns, which only an export needs
     moved: Mapping[str, str] = Field(default_factory=dict)  # where the files that quarantine moved are now
 

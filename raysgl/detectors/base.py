@@ -151,6 +151,7 @@ class Detector(OutlierMixin, BaseEstimator):
 
     def save(self, path: str | Path) -> None:
         """Write the fitted detector as one safetensors file, without pickle."""
+        check_is_fitted(self, "held_out_scores_")
         Path(path).write_bytes(saving.to_bytes(self))
 
     @classmethod

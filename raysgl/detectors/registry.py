@@ -12,10 +12,14 @@ from raysgl.detectors.classifiers import KernelRidge, Logistic
 from raysgl.detectors.combination import EnsembleDetector
 from raysgl.detectors.defects import DefectDetector
 from raysgl.detectors.exposure import ADAEOE
+from raysgl.detectors.members import Member
+from raysgl.detectors.memory import Memory
 from raysgl.detectors.plus import ADAEPlus
 from raysgl.detectors.prototypes import PatchADAE
 from raysgl.detectors.ramp import ROCSVM, RampOCSVM
 from raysgl.detectors.svm import OCSVM, EtaOCSVM, LeastSquares, WeightedOCSVM
+from raysgl.detectors.teaching import Examples
+from raysgl.detectors.usability import Usual
 from raysgl.errors import unknown
 
 ENSEMBLE, EXPOSED = "ensemble", "adae-oe"
@@ -57,6 +61,7 @@ METHODS = {
 }
 CLASSES: dict[str, Any] = {method.detector.__name__: method.detector for method in METHODS.values()}
 CLASSES |= {"RampOCSVM": RampOCSVM, "PatchADAE": PatchADAE, "DefectDetector": DefectDetector}
+CLASSES |= {"Member": Member, "Usual": Usual, "Memory": Memory, "Examples": Examples}
 
 
 def find_method(name: str) -> Method:

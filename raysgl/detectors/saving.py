@@ -12,7 +12,6 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from raysgl.detectors.layout import LayoutAutoencoder
 from raysgl.detectors.scaling import Scaler, Standard, Whitener
@@ -25,7 +24,6 @@ _PARTS = {cls.__name__: cls for cls in (Ensemble, LayoutAutoencoder, Scaler, Sta
 
 
 def to_bytes(detector: BaseEstimator) -> bytes:
-    check_is_fitted(detector, "held_out_scores_")
     tensors: dict[str, np.ndarray] = {}
     header = {"format": FORMAT, **_encode_detector("", detector, tensors)}
     return safetensors.numpy.save(tensors, metadata={"raysgl": json.dumps(header)})
@@ -49,7 +47,7 @@ def _metadata(data: bytes) -> dict[str, str]:
 
 def _encode_detector(prefix: str, detector: BaseEstimator, tensors: dict[str, np.ndarray]) -> dict[str, Any]:
     parameters = detector.get_params(deep=False)
-    if isinstance(parameters["random_state"], np.random.RandomState):
+    if isinstance(parameters.get("random_state"), np.random.RandomState):
         parameters["random_state"] = None
     state = {name: value for name, value in vars(detector).items() if name.endswith("_")}
     return {
@@ -72,7 +70,8 @@ def _encode(name: str, value: Any, tensors: dict[str, np.ndarray]) -> Any:
     if value.dtype == object:
         return {"strings": value.tolist()}
     if value.ndim == 2 and np.count_nonzero(value) < 0.9 * value.size:  # a bit for each zero weight
-        tensors[name], tensors[f"{name}.mask"] = value[value != 0], np.packbits(value != 0, axis=1)
+        tensors[name] = value[value != 0]
+        tensors[f"{name}.mask"] = np.ascontiguousarray(np.packbits(value != 0, axis=1))
         return {"sparse": name, "width": value.shape[1]}
     tensors[name] = np.ascontiguousarray(value)
     return {"tensor": name}
@@ -99,7 +98,7 @@ class _Decoder:
             case {"class": _}:
                 return self.detector(value)
             case {"part": part, "fields": fields}:
-                return _PARTS[part](**{key: self.value(item) for key, item in fields.items()})
+                return {**_PARTS, **self.classes}[part](**{key: self.value(item) for key, item in fields.items()})
             case {"strings": strings}:
                 return np.array(strings, dtype=object)
             case {"sparse": name, "width": width}:

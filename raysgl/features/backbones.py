@@ -25,7 +25,8 @@ NAMES = {
     "resnet50": "timm/resnet50.a1_in1k",
     PIXELS: PIXELS,
 }
-QUICK = "int8"  # the engine of `data.quick`. Whatever changes its features needs a new name
+QUICK = "int8"  # the engine of `quick`. Whatever changes its features needs a new name
+RESNET = "resnet graph"  # the engine of `resnet_graph`, for patch tokens
 POOLINGS = {"ijepa": "mean", "vit_mae": "unmasked"}
 FAST_SIDE = 0.75
 CELL = 14  # the stride that is given to a backbone without patches of its own

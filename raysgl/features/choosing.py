@@ -28,3 +28,9 @@ def quickest(backbone: Backbone, options: MachineOptions, pool: Pool) -> Backbon
     if options.gpus or not quick.suits(backbone) or pool.gpu_works():
         return backbone
     return replace(backbone, engine=backbones.QUICK)
+
+
+def quickest_for_patches(backbone: Backbone, options: MachineOptions, pool: Pool) -> Backbone:
+    if quick.is_resnet(backbone) and not (options.gpus or pool.gpu_works()):
+        return replace(backbone, engine=backbones.RESNET)
+    return quickest(backbone, options, pool)

@@ -1,6 +1,7 @@
 """Synthetic flaws on a good picture: scratches, stains, pieces from elsewhere, and dents."""
 
 from collections.abc import Callable
+from itertools import pairwise, product
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
@@ -21,6 +22,20 @@ def with_flaws(image: Image.Image, count: int, rng: np.random.Generator) -> tupl
         pixels = pixels + cover[..., None] * (kind(pixels, radius, rng) - pixels)
     flawed = pixels.round().clip(0, 255)
     return Image.fromarray(flawed.astype(np.uint8)), np.abs(flawed - original).max(axis=2) > 8
+
+
+def with_flaws_in_blocks(
+    image: Image.Image, along: int, count: int, rng: np.random.Generator
+) -> tuple[Image.Image, np.ndarray]:
+    """Each of `along`² blocks gets flaws, whose sizes are relative to the block."""
+    flawed, mask = image.copy(), np.zeros(image.size[::-1], bool)
+    across, down = (
+        pairwise(np.linspace(0, length, min(along, length) + 1).astype(int).tolist()) for length in image.size
+    )
+    for (left, right), (top, bottom) in product(across, down):
+        block, mask[top:bottom, left:right] = with_flaws(image.crop((left, top, right, bottom)), count, rng)
+        flawed.paste(block, (left, top))
+    return flawed, mask
 
 
 def _places(image: Image.Image, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -10,8 +10,9 @@ import numpy as np
 from PIL import Image
 
 from raysgl.data.backbone import Backbone
-from raysgl.detectors.defects import Patches
 from raysgl.detectors.grids import smoothed
+from raysgl.detectors.members import Patches
+from raysgl.detectors.usability import measured
 from raysgl.errors import RaysglError
 from raysgl.features.backbones import PIXELS
 from raysgl.features.encoder import embed_squares
@@ -22,7 +23,6 @@ BAND = 2  # neighbouring layers that are kept as one. A candidate of the search 
 TILE_PATCHES = 1100  # at most, since attention grows with the square of a tile's patches
 SQUARE_TILE, LONGEST_TILE = math.isqrt(TILE_PATCHES), 52  # patches along a side
 MARGIN = 2  # patches that a tile sees beyond its own, so that no seam shows
-MOST_PATCHES = 256  # along one side
 GPU_TILES = 16  # in one pass
 BINS = 9  # in a histogram of one colour, for the backbone `pixels`
 CONVOLUTIONAL_STAGES = (2, 3)
@@ -34,9 +34,11 @@ class Bands:
 
     tokens: np.ndarray
     colours: np.ndarray
+    measures: np.ndarray  # `usability.Measures`
 
     def patches(self, chosen: slice = slice(None)) -> Patches:
-        return Patches(_unit(self.tokens[chosen].astype(np.float32).sum(axis=0)).astype(np.float16), self.colours)
+        tokens = _unit(self.tokens[chosen].astype(np.float32).sum(axis=0))
+        return Patches(tokens.astype(np.float16), self.colours, self.measures)
 
 
 class Tile(NamedTuple):
@@ -48,7 +50,7 @@ class Tile(NamedTuple):
 
 
 def layer_choices(backbone: Backbone) -> list[tuple[int, ...]]:
-    """The layers worth a try, the usual ones first. The last has them all."""
+    """The layers worth a try, the usual ones first, and then shallower ones."""
     if not backbone.stride:
         raise RaysglError(
             f"{backbone.name} gives no patch tokens. For defects, use a DINOv2, a convolutional network of timm's "
@@ -57,8 +59,7 @@ def layer_choices(backbone: Backbone) -> list[tuple[int, ...]]:
     if not backbone.depth:
         return [(1,) if backbone.name == PIXELS else CONVOLUTIONAL_STAGES]
     last = backbone.depth * 5 // 6
-    spans = [(4, 0), (6, 2), (4, 2), (2, 0), (6, 4), (6, 0)]  # from and to, counted back from the last
-    return [tuple(range(last - start + 1, last - end + 1)) for start, end in spans] if last >= 6 else [(last,)]
+    return [tuple(range(end - 3, end + 1)) for end in (last, last - 2, last - 4)] if last >= 8 else [(max(last, 1),)]
 
 
 def bands_of(layers: Sequence[int], among: Sequence[int]) -> slice:
@@ -73,8 +74,13 @@ def for_patches(backbone: Backbone, side: int, layers: Sequence[int]) -> Backbon
 def grid_of(size: Size, backbone: Backbone) -> tuple[int, int]:
     """The rows and columns of patches for a picture of this width and height."""
     scale = backbone.side / backbone.stride / math.sqrt(size[0] * size[1])
-    rows, columns = (min(max(2, round(length * scale)), MOST_PATCHES) for length in size[::-1])
+    rows, columns = (min(max(2, round(length * scale)), most_patches(backbone)) for length in size[::-1])
     return rows, columns
+
+
+def most_patches(backbone: Backbone) -> int:
+    """Along one side."""
+    return max(256, backbone.side * 8 // 5 // backbone.stride)
 
 
 def tiles_of(rows: int, columns: int) -> list[list[Tile]]:
@@ -106,12 +112,38 @@ def in_pixels(patches: tuple[slice, slice], stride: int) -> tuple[slice, ...]:
 def embed_patches(backbone: Backbone, pictures: Sequence[Image.Image], device: str = "cpu") -> list[Bands]:
     """On a GPU, tiles of one shape go through the network together, whichever picture they are from."""
     resized = [_on_its_grid(picture, backbone) for picture in pictures]
+    halved = [_mean_colours(picture, 2) for picture in resized]
     if backbone.name == PIXELS:
-        tokens = [colour_histograms(_mean_colours(picture, 2), backbone.stride) for picture in resized]
+        tokens = [colour_histograms(colours, backbone.stride).astype(np.float16) for colours in halved]
     else:
         tokens = _network_tokens(backbone, list(map(np.asarray, resized)), device)
     colours = [_mean_colours(picture, backbone.stride) for picture in resized]
-    return [Bands(bands.astype(np.float16, copy=False), own) for bands, own in zip(tokens, colours, strict=True)]
+    measures = [measured(colours, *picture.size) for colours, picture in zip(halved, pictures, strict=True)]
+    return list(map(Bands, tokens, colours, measures))
+
+
+def passes_of(members: Sequence[Backbone]) -> list[Backbone]:
+    """For each member, the pass through the network that it shares with the others of its network and size."""
+
+    def shared(member: Backbone) -> Backbone:
+        alike = [other for other in members if (other.name, other.side) == (member.name, member.side)]
+        layers = [layer for other in alike for layer in other.layers]
+        return for_patches(member, member.side, range(min(layers), max(layers) + 1))
+
+    return list(map(shared, members))
+
+
+def embed_views(
+    members: Sequence[Backbone], pictures: Sequence[Image.Image], device: str = "cpu"
+) -> list[list[Patches]]:
+    """Each picture, as each member sees it."""
+    passes = passes_of(members)
+    embedded = {key: embed_patches(one, pictures, device) for key, one in {one.key: one for one in passes}.items()}
+    by_member = [
+        [bands.patches(bands_of(member.layers, one.layers)) for bands in embedded[one.key]]
+        for member, one in zip(members, passes, strict=True)
+    ]
+    return list(map(list, zip(*by_member, strict=True)))
 
 
 def _on_its_grid(picture: Image.Image, backbone: Backbone) -> Image.Image:

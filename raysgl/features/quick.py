@@ -1,4 +1,4 @@
-"""The quick engine: DINOv2, small or base, on a CPU, in ONNX Runtime."""
+"""The quick engine: DINOv2, small or base, or a ResNet's patches, on a CPU, in ONNX Runtime."""
 
 import functools
 import json
@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
 from raysgl.data.backbone import Backbone
-from raysgl.features.backbones import folder_of
+from raysgl.features.backbones import CELL, folder_of
 from raysgl.features.precision import Precision
 
 _CONFIGURATION = {"model_type": "dinov2", "num_hidden_layers": 12}
@@ -38,11 +38,21 @@ def suits(backbone: Backbone) -> bool:
         return False
 
 
+def is_resnet(backbone: Backbone) -> bool:
+    if backbone.library != "timm" or not os.path.exists(os.path.join(backbone.folder, _WEIGHTS)):
+        return False
+    config = json.loads(Path(backbone.folder, "config.json").read_text())
+    return config["architecture"] in ("resnet18", "resnet34", "resnet50") and not config.get("model_args")
+
+
 def graph_of(folder: str, side: int, layers: Sequence[int] = (), precision: Precision = Precision.INT8) -> Any:
     """With `layers`, it gives their patch tokens, for a picture of any size."""
+    from raysgl.features import resnet_graph
     from raysgl.features.quick_graph import build_graph, build_patch_graph
 
     weights = load_file(os.path.join(folder, _WEIGHTS))
+    if "conv1.weight" in weights:
+        return resnet_graph.build_patch_graph(weights, layers, CELL)
     return build_patch_graph(weights, layers, precision) if layers else build_graph(weights, side, precision)
 
 
@@ -65,7 +75,7 @@ def run_quick(backbone: Backbone, squares: np.ndarray, threads: int = 1) -> np.n
     return np.stack([session.run(None, {name: picture})[0] for picture in pictures])
 
 
-@functools.lru_cache(2)  # a server may hold a run of each task
+@functools.lru_cache(4)  # an ensemble may have three depths, and a server two runs
 def _session(folder: str, side: int, layers: tuple[int, ...], exact: bool, threads: int) -> Any:
     from raysgl.features.graph import model_of
 

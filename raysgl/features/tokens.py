@@ -12,7 +12,7 @@ from raysgl.compute.progress import Progress
 from raysgl.compute.work import Pool, Task, result
 from raysgl.data.backbone import Backbone
 from raysgl.data.storage import files
-from raysgl.detectors.defects import Patches
+from raysgl.detectors.members import Patches
 from raysgl.features.patches import GPU_TILES, Bands, bands_of, embed_patches
 from raysgl.numerics import blocks
 from raysgl.sampling import digest
@@ -111,13 +111,14 @@ class TokenStore:
         try:
             with np.load(self._file(backbone, source)) as file:
                 chosen = bands_of(backbone.layers, file["layers"].tolist())
-                return PatchEmbedding(Bands(file["tokens"], file["colours"]).patches(chosen), file["is_masked"])
+                bands = Bands(file["tokens"], file["colours"], file["measures"])
+                return PatchEmbedding(bands.patches(chosen), file["is_masked"])
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # also if it lacks these layers
             return None
 
     def _write(self, backbone: Backbone, source: PictureSource, bands: Bands, is_masked: np.ndarray) -> None:
         with files.writing(str(self._file(backbone, source))) as file:
-            np.savez(file, layers=backbone.layers, tokens=bands.tokens, colours=bands.colours, is_masked=is_masked)
+            np.savez(file, layers=backbone.layers, is_masked=is_masked, **vars(bands))
 
     def _file(self, backbone: Backbone, source: PictureSource) -> Path:
         assert self._folder is not None

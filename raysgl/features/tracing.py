@@ -85,7 +85,10 @@ class Traced(NDArrayOperatorsMixin):
                 axis += self.ndim - sum(other is not None for other in parts) + 1
             elif isinstance(part, slice):
                 if part.start is not None or part.stop is not None:
-                    value = graph.Slice(value, [part.start or 0], [_END if part.stop is None else part.stop], [axis])
+                    ends = (0 if part.start is None else part.start, _END if part.stop is None else part.stop)
+                    value = graph.Slice(
+                        value, *(end[None].value if isinstance(end, Traced) else [end] for end in ends), [axis]
+                    )
                 axis += 1
             else:
                 value = graph.Gather(value, self._as(np.int64, part), axis=axis)
@@ -158,6 +161,8 @@ def _in_graph(dtype: Any) -> np.dtype:
 
 
 def _example_of(operand: Any) -> Any:
+    if isinstance(operand, slice):
+        return slice(_example_of(operand.start), _example_of(operand.stop))
     return operand.example[()] if isinstance(operand, Traced) else operand
 
 

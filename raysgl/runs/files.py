@@ -18,7 +18,7 @@ from raysgl.data.storage.user_csv import InMemory
 from raysgl.errors import RaysglError, check_format
 from raysgl.urls import is_url, shown_url
 
-FORMAT = 3  # of the marker, the summary and the models' index
+FORMAT = 4  # of the marker, the summary and the models' index
 MARKER = RUN_TAG
 SUMMARY = "summary.json"
 SKIPPED = "skipped.csv"

@@ -55,6 +55,8 @@ def stored_options(run: RunFolder, kind: type[Options]) -> dict[str, Any]:
 
 def options_to_store(options: RunOptions, backbone: Backbone | None) -> dict[str, Any]:
     places = {key: shown_url(absolute(place)) for key in PLACES if (place := getattr(options, key, None))}
+    if (region := getattr(options, "region", None)) and os.path.exists(region):
+        places["region"] = absolute(region)
     cache_dir = options.cache_dir and os.path.abspath(options.cache_dir)
     return options.record() | places | {"backbone": backbone and backbone.name, "cache_dir": cache_dir}
 

@@ -14,7 +14,7 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from raysgl.numerics import robust_spread
-from raysgl.scoring.thresholds import threshold_for
+from raysgl.scoring.thresholds import quantile_threshold
 
 # Fitted by `benchmarks/saved_curve.py`. A lone category has shuffled features in place of negatives.
 CURVE = (3.96, 1.81, -0.24, -2.04)
@@ -75,12 +75,12 @@ class Calibration:
 
     def hugging(self, own: np.ndarray) -> "Calibration":
         """The negatives cannot say where in a wide gap to cut. Kinds that nobody has seen lie in it, so cut early."""
-        farthest = threshold_for(self.z(own), LEAST_FALSE_ALARMS)
+        farthest = quantile_threshold(self.z(own), LEAST_FALSE_ALARMS)
         return self.moved_to(farthest) if farthest < self.z_at(0.5) else self
 
     def flagging(self, false_alarms: float | None, held_out: np.ndarray) -> "Calibration":
         """Moved so that this share of good rows is flagged, if one is given. `held_out` is their strangeness."""
-        return self.moved_to(threshold_for(self.z(held_out), false_alarms)) if false_alarms else self
+        return self.moved_to(quantile_threshold(self.z(held_out), false_alarms)) if false_alarms else self
 
     def strangeness_at(self, probability: float) -> float:
         return self.centre + self.spread * self.z_at(probability)

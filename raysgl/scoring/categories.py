@@ -162,6 +162,7 @@ class CategoryJudge:
 
     models: Models
     threshold: float
+    judges_every_page = False
 
     @property
     def decoding(self) -> Decoding:
@@ -175,6 +176,9 @@ class CategoryJudge:
         backbone = self.models.backbone
         features = embed_squares(backbone, [square_for(backbone, picture) for picture in pictures], device)
         return self.models.score(features, filed, threshold=self.threshold).to_dict("records")
+
+    def worst(self, pages: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
+        return pages[0]
 
     def unreadable(self, problem: str, filed: str) -> dict[Any, Any]:
         row = {"score": np.nan, "probability": np.nan, "outlier": 1}

@@ -2,6 +2,8 @@
 
 import io
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -9,28 +11,33 @@ from scipy.special import expit
 
 from raysgl.detectors.defects import Inspected
 from raysgl.detectors.grids import stretched
+from raysgl.features.region import Region
 
 SOFTNESS = 3.0  # of the score. A good part lies some 6 below the threshold, which is dark
 
 
-def heat_at(inspected: Inspected, shape: Sequence[int]) -> np.ndarray:
+def heat_at(inspected: Inspected, shape: Sequence[Any] | np.ndarray) -> np.ndarray:
     """At this height and width. Its peak is the picture's score, so a map is hot exactly if its picture is flagged."""
-    heat = stretched(inspected.heat.astype(np.float32), shape)
+    heat = stretched(inspected.heat.astype(np.float32), list(shape))
     return heat - heat.max() + inspected.score.astype(np.float32)
 
 
-def grey_levels(inspected: Inspected, shape: Sequence[int], threshold: float) -> np.ndarray:
-    """From 0 to 255, with the threshold at 128."""
-    excess = heat_at(Inspected(inspected.score - threshold, inspected.heat), shape)
+def grey_levels(inspected: Inspected, size: Sequence[Any], threshold: float, region: Region | None) -> np.ndarray:
+    """From 0 to 255, with the threshold at 128, for this width and height. An unusable picture is all white."""
+    width, height = size
+    left, top, right, bottom = region.box_in(width, height) if region else (0, 0, width, height)
+    excess = heat_at(replace(inspected, score=inspected.score - threshold), (bottom - top, right - left))
     brightest = np.where(inspected.score >= threshold, np.float32(255), np.float32(127))
-    return np.minimum(256 * expit(excess / SOFTNESS), brightest)
+    levels = np.minimum(256 * expit(excess / SOFTNESS), brightest)
+    levels = region.pasted(levels, width, height, 0) if region else levels
+    return np.where(inspected.cause > 0, np.float32(255), levels)
 
 
-def worst_spot(inspected: Inspected, size: tuple[int, int]) -> tuple[int, int]:
-    """x and y: the middle of the hottest patch."""
-    rows, columns = inspected.heat.shape
+def worst_spot(inspected: Inspected, box: tuple[int, int, int, int]) -> tuple[int, int]:
+    """x and y: the middle of the hottest patch of a map that covers this box."""
+    (rows, columns), (left, top, right, bottom) = inspected.heat.shape, box
     row, column = np.unravel_index(inspected.heat.argmax(), (rows, columns))
-    return int((column + 0.5) * size[0] / columns), int((row + 0.5) * size[1] / rows)
+    return left + int((column + 0.5) * (right - left) / columns), top + int((row + 0.5) * (bottom - top) / rows)
 
 
 def as_png(levels: np.ndarray) -> bytes:

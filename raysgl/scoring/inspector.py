@@ -19,13 +19,13 @@ from raysgl.errors import describe
 from raysgl.features.encoder import EVERY_CORE
 
 GPU_PICTURES = 16  # in a batch
+MOST_PAGES = 500
 
 Picture = Image.Image | bytes | str | os.PathLike  # or its file's bytes, or that file's location
-Verdict_co = TypeVar("Verdict_co", covariant=True)
 Verdict = TypeVar("Verdict")
 
 
-class Judge(Protocol[Verdict_co]):
+class Judge(Protocol[Verdict]):
     """A task's models. It keeps no state between calls."""
 
     @property
@@ -35,10 +35,16 @@ class Judge(Protocol[Verdict_co]):
     def least_side(self) -> int | None:
         """As `side` for `images.decode`."""
 
-    def judge(self, pictures: Sequence[Image.Image], filed: Sequence[str], device: str) -> Sequence[Verdict_co]:
+    @property
+    def judges_every_page(self) -> bool: ...
+
+    def judge(self, pictures: Sequence[Image.Image], filed: Sequence[str], device: str) -> Sequence[Verdict]:
         """`filed` is what each picture is said to show, or ""."""
 
-    def unreadable(self, problem: str, filed: str) -> Verdict_co:
+    def worst(self, pages: Sequence[Verdict]) -> Verdict:
+        """The verdict on a file of several pages."""
+
+    def unreadable(self, problem: str, filed: str) -> Verdict:
         """The verdict on what cannot be judged, which never passes."""
 
 
@@ -65,25 +71,36 @@ class Inspector(Generic[Verdict]):
             try:
                 source = picture if isinstance(picture, Image.Image | bytes) else images.read_file(os.fspath(picture))
                 contents[number] = hashlib.sha256(source).hexdigest() if isinstance(source, bytes) else ""
-                decoded[number] = self._decoded(source)
+                first = self._decoded(source)
+                if first.frames > 1 and self._judge.judges_every_page:
+                    verdicts[number] = self._judged_pages(source, first.frames, filed)
+                else:
+                    decoded[number] = first.image
             except (images.UnreadableError, OSError, MemoryError, ValueError) as error:
                 verdicts[number] = self._judge.unreadable(getattr(error, "strerror", None) or describe(error), filed)
         if decoded:
-            with _one_blas_thread():
-                judged = self._judged(list(decoded.values()), [batch[number][1] for number in decoded])
+            judged = self._judged(list(decoded.values()), [batch[number][1] for number in decoded])
             verdicts |= dict(zip(decoded, judged, strict=True))
         return [(verdicts[number], content) for number, content in enumerate(contents)]
 
-    def _decoded(self, source: Image.Image | bytes) -> Image.Image:
+    def _judged_pages(self, source: Image.Image | bytes, count: int, filed: str) -> Verdict:
+        if count > MOST_PAGES:
+            raise images.TooLargeError(f"over {MOST_PAGES} pages, the limit for a file")
+        pages = images.pages_of(source, self._judge.decoding)
+        return self._judge.worst([self._judged([page], [filed])[0] for page in pages])
+
+    def _decoded(self, source: Image.Image | bytes) -> images.Decoded:
         if isinstance(source, bytes):
-            return images.decode(source, self._judge.least_side, self._judge.decoding).image
+            return images.decode(source, self._judge.least_side, self._judge.decoding)
         if not source.width or not source.height:
             raise images.UnreadableError("it has no pixels")
-        return images.as_seen(source, self._judge.decoding).image
+        frames = getattr(source, "n_frames", 1) if source.format in images.WITH_PAGES else 1
+        return images.as_seen(source, self._judge.decoding)._replace(frames=frames)
 
     def _judged(self, pictures: list[Image.Image], filed: list[str]) -> Sequence[Verdict]:
         try:
-            return self._judge.judge(pictures, filed, self._device)
+            with _one_blas_thread():
+                return self._judge.judge(pictures, filed, self._device)
         except MemoryError:
             if len(pictures) == 1:
                 return [self._judge.unreadable("not enough memory to judge it", filed[0])]

@@ -1,19 +1,22 @@
 """What `raysgl.load` gives for the task `defects`."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from raysgl.data.backbone import Backbone
 from raysgl.detectors.defects import DefectDetector
 from raysgl.errors import RaysglError
 from raysgl.options import DEFAULT_THRESHOLD
+from raysgl.scoring import defects
 from raysgl.scoring.defects import DefectJudge, DefectVerdict, ServedProduct
 from raysgl.scoring.inspector import Inspector, Picture
 from raysgl.scoring.saved import Inputs, SavedModels, filed_as
 from raysgl.scoring.store import ModelEntry
 
-COLUMNS = ["score", "probability", "outlier", "suggested_category", "reason", "x", "y"]
+COLUMNS = ["score", "probability", "outlier", "suggested_category", "reason", *defects.COLUMNS, "region_list"]
 
 
 class ProductModel:
@@ -54,12 +57,13 @@ class ProductModels(SavedModels[ProductModel]):
     ) -> pd.DataFrame:
         """Judge each picture as its product or, if that is missing or unknown, as the one that it is most like.
 
-        With `maps`, the column `heatmap` has each picture's map.
+        `region_list` has each flawed region's box, area and score. With `maps`, `heatmap` has each picture's map.
         """
         pictures, rows = _pictures(inputs), []
         filed = filed_as(category, len(pictures))
         for name, verdict in zip(filed, Inspector(self.judge(threshold)).inspect(pictures, filed), strict=True):
             row = verdict.cells() | {"suggested_category": "" if verdict.product == name else verdict.product}
+            row["region_list"] = verdict.region_list()
             rows.append(row | {"heatmap": verdict.heatmap()} if maps else row)
         return pd.DataFrame(rows, columns=[*COLUMNS, "heatmap"] if maps else COLUMNS)
 
@@ -69,7 +73,13 @@ class ProductModels(SavedModels[ProductModel]):
             name: ServedProduct(self[name].detector, entry.calibration, entry.calibration.z_at(threshold), entry.centre)
             for name, entry in self.entries.items()
         }
-        return DefectJudge(self.backbone, products)
+        count = len(next(iter(products.values())).detector.members_)
+        min_area = self.index.min_area if self.options.min_area is None else self.options.min_area
+        return DefectJudge(self.index.name, self._members[:count], products, self.index.region, min_area)
+
+    @cached_property
+    def _members(self) -> list[Backbone]:
+        return list(map(self._located, self.index.members))
 
     def _served(self, entry: ModelEntry) -> ModelEntry:
         return entry.flagging(self.false_alarms)

@@ -24,7 +24,7 @@ class SavedModels(Mapping[str, Model]):
     """Models are read when first used. `false_alarms` moves their probability of 0.5 to that share of good pictures."""
 
     def __init__(self, run: RunFolder, index: Index, options: ModelOptions) -> None:
-        self.run, self._options = run, options
+        self.run, self.options = run, options
         self.false_alarms = options.false_alarms
         self.index = index
         self.method: str = options.method or index.method
@@ -60,9 +60,11 @@ class SavedModels(Mapping[str, Model]):
             raise RaysglError(
                 f"{self.run} was trained on ready-made features. Give features of the same kind, not images."
             )
-        if (carried := carried_backbone(self.run, self.index.backbone)) is not None:
-            return carried
-        return backbones.from_record(self.index.backbone, self._options.backbone, self._options.downloads)
+        return self._located(self.index.backbone)
+
+    def _located(self, record: Backbone) -> Backbone:
+        carried = carried_backbone(self.run, record)
+        return carried or backbones.from_record(record, self.options.backbone, self.options.downloads)
 
     def _served(self, entry: ModelEntry) -> ModelEntry:
         return entry

@@ -21,6 +21,8 @@ from raysgl.scoring.tables import Scoring
 
 def open_models(run: RunFolder, options: ModelOptions) -> Models | ProductModels:
     index = read_index(run)
+    if options.min_area and index.task != TaskName.DEFECTS:
+        raise RaysglError("--min-area needs a run of --task defects. These models see a picture as a whole.")
     return (ProductModels if index.task == TaskName.DEFECTS else Models)(run, index, options)
 
 
@@ -41,8 +43,8 @@ def score(
         check_output_file(location)
     with open_pool(options, progress, impatient=True) as pool:
         models = open_models(open_run(run, pool, progress), options)
-        is_for_defects = isinstance(models, ProductModels)
-        dataset = list_data(source, options, progress, need_categories=False, may_mean_defects=is_for_defects)
+        reading = {"every_file": True} if isinstance(models, ProductModels) else {}
+        dataset = list_data(source, options, progress, need_categories=False, **reading)
         dataset = dataset.only(options.categories)
         for location in outputs:
             check_apart_from_data(location, dataset)

@@ -32,7 +32,7 @@ def score(scoring: Scoring, models: Models) -> ScoreResult:
     judged = judged.assign(findings=kinds.where(judged["outlier"] == 1, ""), detail=judged["reason"])
     result = scoring.finish(judged, models.method)
     if scoring.options.report:
-        write_score_report(scoring.options.report, result.scores, {}, dataset, threshold)
+        write_score_report(result.scores, {}, dataset, models, scoring.options)
     return result
 
 

@@ -5,13 +5,11 @@ import os
 import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import pandas as pd
 
-from raysgl.compute.progress import Progress
 from raysgl.compute.work import Shared, Task, result
 from raysgl.data.dataset import Dataset
 from raysgl.data.storage import files
@@ -20,7 +18,7 @@ from raysgl.features.tokens import pictures_in_a_task
 from raysgl.numerics import blocks
 from raysgl.results import ScoreResult
 from raysgl.runs.outputs import check_output
-from raysgl.scoring.defects import DefectJudge, DefectVerdict
+from raysgl.scoring.defects import DefectJudge, DefectVerdict, Verdict
 from raysgl.scoring.gallery.page import MOST_SCORED, write_score_report
 from raysgl.scoring.gallery.records import Heat
 from raysgl.scoring.heatmaps import as_png
@@ -28,7 +26,6 @@ from raysgl.scoring.inspector import Inspector
 from raysgl.scoring.products import ProductModels
 from raysgl.scoring.reasons import UNREADABLE
 from raysgl.scoring.tables import Scoring
-from raysgl.scoring.thresholds import pictures_needed
 from raysgl.urls import is_url
 
 
@@ -55,26 +52,25 @@ def score(scoring: Scoring, models: ProductModels) -> ScoreResult:
             "A run for defects looks at parts of pictures, and this DATA has only features. Give the pictures."
         )
     _check_maps(options.maps, dataset)
-    _warn_of_promise(models, options.false_alarms, scoring.progress)
     rows, heats = _inspected(scoring, models)
-    judged = pd.DataFrame(rows).astype({"x": "Int64", "y": "Int64"})
+    judged = pd.DataFrame(rows).astype(dict.fromkeys(("x", "y", "left", "top", "right", "bottom"), "Int64"))
     result = scoring.finish(judged, models.method)
     if options.report:
         seen = replace(dataset, backbone=models.index.backbone)
-        write_score_report(options.report, result.scores, heats, seen, options.threshold)
+        write_score_report(result.scores, heats, seen, models, options)
     return result
 
 
 def _inspected(scoring: Scoring, models: ProductModels) -> tuple[list[dict[str, Any]], dict[str, Heat]]:
     """A row for each picture, and by path the heat of the worst. Each map is written as it arrives."""
-    dataset, options, backbone = scoring.dataset, scoring.options, models.backbone
-    table, judge = dataset.table.reset_index(drop=True), Shared(partial(models.judge, options.threshold))
+    dataset, options, judge = scoring.dataset, scoring.options, models.judge(scoring.options.threshold)
+    table, shared = dataset.table.reset_index(drop=True), Shared(lambda: judge)
+    seconds, torch = sum(member.seconds for member in judge.backbones), models.backbone.uses_torch
     tasks = []
-    for part in blocks(table, min(pictures_in_a_task(backbone.seconds), -(-len(table) // 4))):
+    for part in blocks(table, min(pictures_in_a_task(seconds), -(-len(table) // 4))):
         filed = [_filed(path, category, models) for path, category in zip(part["path"], part["category"], strict=True)]
-        arguments = (judge, dataset.locate_all(part["path"]), filed, bool(options.maps))
-        torch, seconds = backbone.uses_torch, backbone.seconds * len(part)
-        tasks.append(Task(part, inspect_files, arguments, gpu=torch, torch=torch, seconds=seconds))
+        arguments = (shared, dataset.locate_all(part["path"]), filed, bool(options.maps))
+        tasks.append(Task(part, inspect_files, arguments, gpu=torch, torch=torch, seconds=seconds * len(part)))
 
     rows: dict[int, dict[str, Any]] = {}
     worst: list[tuple[float, float, str, Heat]] = []
@@ -86,20 +82,22 @@ def _inspected(scoring: Scoring, models: ProductModels) -> tuple[list[dict[str, 
                     with files.writing(f"{options.maps}/{map_name(listed.path)}") as file:
                         file.write(png)
                 if verdict.inspected:
-                    worst.append((verdict.probability, verdict.score, listed.path, Heat.of(verdict.inspected.heat)))
+                    worst.append((verdict.probability, verdict.score, listed.path, Heat.of(verdict)))
                 else:
                     dataset.skipped.append((listed.path, verdict.reason.removeprefix(f"{UNREADABLE}: ")))
             worst = heapq.nlargest(MOST_SCORED, worst, key=lambda entry: entry[:3])
             advance(len(part))
-    return [rows[number] for number in range(len(table))], {path: heat for _, _, path, heat in worst}
+    broken, dataset.broken = dataset.broken, []
+    refused = [_row(one, judge.unreadable(one.problem, one.category), one.content) for one in broken]
+    return [*(rows[number] for number in range(len(table))), *refused], {path: heat for _, _, path, heat in worst}
 
 
 def _row(listed: Any, verdict: DefectVerdict, content: str) -> dict[str, Any]:
     category, cells = verdict.product or listed.category, verdict.cells()
     row = {"path": listed.path, "category": category, "split": listed.split, "content": content}
     row["suggested_category"] = "" if category == listed.category else category
-    if verdict.inspected is None:
-        return row | cells | {"findings": UNREADABLE, "detail": verdict.reason}
+    if verdict.verdict is Verdict.UNUSABLE:
+        return row | cells | {"findings": "unusable" if verdict.inspected else UNREADABLE, "detail": verdict.reason}
     detail = "It is worst at x = {x}, y = {y}.".format_map(cells)
     return row | cells | {"findings": "defect" if verdict.is_flagged else "", "detail": detail}
 
@@ -125,12 +123,4 @@ def _check_maps(maps: str | None, dataset: Dataset) -> None:
     if dataset.is_folder and f"{place}/".startswith(f"{root}/"):
         raise RaysglError(
             f"{maps} is inside DATA, where its maps would pass for pictures. Give --maps a folder beside it."
-        )
-
-
-def _warn_of_promise(models: ProductModels, false_alarms: float | None, progress: Progress) -> None:
-    fewest = min(len(entry.good_scores) for entry in models.entries.values())
-    if false_alarms and fewest < (needed := pictures_needed(false_alarms)):
-        progress.warn(
-            f"Too few good pictures to promise {100 * false_alarms:g}% false alarms: {fewest}, and that takes {needed}."
         )

@@ -11,12 +11,13 @@ from raysgl.data.storage.files import reaching
 from raysgl.detectors.base import Detector
 from raysgl.detectors.scaling import shuffled
 from raysgl.errors import RaysglError
+from raysgl.features.region import Region
 from raysgl.options import TaskName
 from raysgl.runs.files import FORMAT, INDEX
 from raysgl.runs.folder import RunFolder
 from raysgl.sampling import digest
 from raysgl.scoring.calibration import Calibration
-from raysgl.scoring.thresholds import raised_towards, threshold_for
+from raysgl.scoring.thresholds import threshold_for
 
 REFERENCE_ROWS = 200
 _OF_PRODUCTS = ("good_scores", "defect_scores", "centre")
@@ -37,21 +38,26 @@ class ModelEntry:
     good_scores: Sequence[float] = ()  # of good pictures that it did not learn, in order
     defect_scores: Sequence[float] = ()  # of the real defects that guided it
     centre: Sequence[float] = ()  # a product's mean token, which tells it from the others
+    memory: str = ""  # the file with what it needs to learn more
 
     def flagging(self, false_alarms: float | None) -> "ModelEntry":
         """A product's model, with its threshold for this share of good pictures, if one is given."""
         if false_alarms is None:
             return self
-        threshold = raised_towards(threshold_for(self.good_scores, false_alarms), self.defect_scores)
-        return replace(self, calibration=Calibration.around(threshold))
+        return replace(self, calibration=Calibration.around(threshold_for(self.good_scores, false_alarms)))
 
     def to_json(self) -> dict[str, Any]:
         lists = {name: list(values) for name in _OF_PRODUCTS if (values := getattr(self, name))}
-        return {"file": self.file, "scale": asdict(self.calibration)} | lists
+        return (
+            {"file": self.file, "scale": asdict(self.calibration)}
+            | lists
+            | ({"memory": self.memory} if self.memory else {})
+        )
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "ModelEntry":
-        return cls(record["file"], Calibration(**record["scale"]), *(record.get(name, ()) for name in _OF_PRODUCTS))
+        lists = {name: record.get(name, ()) for name in _OF_PRODUCTS}
+        return cls(record["file"], Calibration(**record["scale"]), **lists, memory=record.get("memory", ""))
 
 
 Entries = dict[str, dict[str, ModelEntry]]  # by category, then method
@@ -67,7 +73,12 @@ class Index:
     basis: str = ""  # a cleaning's `models_basis` when these were fitted
     learned_from: Mapping[str, str] = field(default_factory=dict)  # by category, a hash of its training set
     task: str = TaskName.CATEGORIES
-    picture_size: tuple[int, int] | None = None  # for defects: the commonest width and height in training
+    # For defects
+    name: str = ""  # of the run, for the column `model`
+    members: Sequence[Backbone] = ()  # the finest first, which is `backbone`. A method with one member has that
+    region: Region | None = None
+    min_area: int = 0
+    picture_size: tuple[int, int] | None = None  # the commonest width and height in training
 
 
 def calibrated(detector: Detector, rows: np.ndarray, negatives: np.ndarray) -> Calibration:
@@ -97,7 +108,10 @@ def write_index(run: RunFolder, index: Index) -> None:
     }
     backbone = index.backbone and index.backbone.record()
     record = {"format": FORMAT, "task": index.task, "backbone": backbone, "width": index.width, "method": index.method}
-    record |= {"categories": categories, "unjudged": dict(index.unjudged), "picture_size": index.picture_size}
+    record |= {"categories": categories, "unjudged": dict(index.unjudged)}
+    record |= {"name": index.name, "members": [member.record() for member in index.members]}
+    record |= {"region": index.region and index.region.to_json(), "min_area": index.min_area}
+    record |= {"picture_size": index.picture_size}
     run.write_json(INDEX, record | {"basis": index.basis, "learned_from": dict(index.learned_from)}, indent=None)
 
 
@@ -111,5 +125,7 @@ def read_index(run: RunFolder) -> Index:
             for category, saved in record["categories"].items()
         }
         values = {key: record[key] for key in ("task", "method", "width", "unjudged", "basis", "learned_from")}
-        values["picture_size"] = record.get("picture_size") and tuple(record["picture_size"])
+        values |= {"name": record["name"], "members": list(map(Backbone.from_json, record["members"]))}
+        values |= {"region": Region.from_json(record["region"]), "min_area": record["min_area"]}
+        values |= {"picture_size": record["picture_size"] and tuple(record["picture_size"])}
         return Index(entries, backbone=Backbone.from_json(record["backbone"]), **values)

@@ -49,7 +49,14 @@ def in_plain_words(means: Mapping[str, float], bad_ones: str, seconds: float) ->
         parts.append(f"of 100 {bad_ones} it catches {100 * means['recall_at_threshold']:.0f}")
     if "false_alarms" in means:
         parts.append(f"of 100 good pictures it flags {100 * means['false_alarms']:.0f}")
-    if seconds:
-        parts.append(f"a picture takes {1000 * seconds:.{0 if seconds >= 0.01 else 1}f} ms")
+    return as_sentence([*parts, time_in_words(seconds)])
+
+
+def time_in_words(seconds: float) -> str:
+    return f"a picture takes {1000 * seconds:.{0 if seconds >= 0.01 else 1}f} ms" if seconds else ""
+
+
+def as_sentence(parts: list[str]) -> str:
+    parts = list(filter(None, parts))
     sentence = ", and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "nothing was tested"
     return f"{sentence[0].upper()}{sentence[1:]}."

@@ -1,5 +1,6 @@
 """The options of `search` and `evaluate`."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
@@ -20,6 +21,7 @@ from raysgl.options import (
     false_alarms_option,
     fixed,
     listed,
+    min_area_option,
     option,
     plain_name,
 )
@@ -65,6 +67,10 @@ def _ends(values: tuple[float, ...]) -> tuple[float, float]:
     if len(values) > 2 or values[0] > values[-1]:
         raise ValueError("one value, or a low and a high one")
     return values[0], values[-1]
+
+
+def _region(value: Any) -> str:
+    return os.path.expanduser(value) if isinstance(value, str | os.PathLike) else ",".join(map(str, listed(value)))
 
 
 Value = TypeVar("Value")
@@ -135,9 +141,12 @@ class EvolutionOptions(TrainingOptions):
     mu_range: Span[Share] | None = fixed(None, "LOW,HIGH", "The same for μ.")
     hidden_range: Span[Units] = fixed((4, 32), "LOW,HIGH", "The same for the hidden units. --hidden fixes them too.")
     negative_weight_range: Span[Strength] | None = fixed(None, "LOW,HIGH", "The same for the weight of the negatives.")
-    sizes: Several[Annotated[int, Field(ge=56, le=2240)]] | None = fixed(
-        None, "A,B", "For defects: the sides, in pixels, to see the pictures at. Default: 364, 280 and 448, or more."
+    sizes: Several[Annotated[int, Field(ge=56, le=5000)]] | None = fixed(
+        None,
+        "A,B",
+        "For defects: the sides, in pixels, that members may see the pictures at. Default: 168 to 476, or more.",
     )
+    also_backbones: Texts | None = fixed(None, "A,B", "For defects: further backbones that members may have.")
 
 
 class Penalty(Options):
@@ -163,6 +172,13 @@ class DetectorOptions(TaskOptions, TrialOptions, RunOptions):
         None, "DATA", "Some real defects; or for categories, images that belong in none."
     )
     false_alarms: float | None = false_alarms_option()
+    min_area: int | None = min_area_option()
+    region: Annotated[str, BeforeValidator(_region)] | None = option(
+        None, "L,T,R,B", "For defects: look only within these pixels, or where this mask file is white."
+    )
+    keep_variants: bool | None = option(
+        None, SWITCH, "For defects: learn the odd good pictures that resemble each other."
+    )
 
     @classmethod
     def help_of(cls, key: str) -> str:
@@ -178,6 +194,11 @@ class DetectorOptions(TaskOptions, TrialOptions, RunOptions):
 
 class SearchOptions(EvolutionOptions, DetectorOptions):
     command = "search"
+    heading = "Most used"
+
+    budget: float | None = fixed(
+        None, "MS", "For defects: the most milliseconds from a file to its verdict, on one core.", ge=0.001, le=10**7
+    )
 
     @classmethod
     def implied_by(cls, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -43,7 +43,8 @@ def publish(session: Session, outcome: Outcome) -> SearchResult:
     method, means = outcome.summary["method"], _as_json(tables["means"])
     summary: dict[str, Any] = outcome.summary | {
         "means": means,
-        "answer": in_plain_words(means[method], outcome.gallery.bad_ones, outcome.seconds_a_picture),
+        "answer": outcome.summary.get("answer")
+        or in_plain_words(means[method], outcome.gallery.bad_ones, outcome.seconds_a_picture),
         "seconds_a_picture": round(outcome.seconds_a_picture, 5),
         "model_bytes": _model_bytes(run, outcome.index),
         "candidates_trained": found.trained if found else 0,

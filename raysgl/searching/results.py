@@ -29,7 +29,6 @@ class SearchResult(Result):
         quality = ["auc", "auc_low", "auc_high", "f1", "f1_at_threshold", "recall_at_threshold", "false_alarms"]
         table = self.means.reindex(columns=["method", *quality, "weight_sparsity", "saw_negatives", "ensemble_weight"])
         table = table.assign(saw_negatives=table["saw_negatives"].map({1: "yes", 0: ""}))
-        table = table.rename(columns={"recall_at_threshold": "recall"})
         return table.sort_values("auc", ascending=False).dropna(axis="columns", how="all")
 
     def _opening(self) -> list[str]:
@@ -45,8 +44,11 @@ class SearchResult(Result):
 def describe_choice(summary: Mapping[str, Any]) -> str:
     settings, point = ["lambda = {lambda:.4g}, mu = {mu:.3f}".format_map(summary["knee"])], summary["point"]
     if point and "size" in point:
-        layers = f"layers {point['layers'][0]} to {point['layers'][-1]}"
-        settings += [f"{point['hidden']} units a round", layers, f"{point['size']} pixels"]
+        members = (
+            f"{one['backbone']} at {one['size']} pixels, layers {one['layers'][0]} to {one['layers'][-1]}"
+            for one in point["members"]
+        )
+        settings = [f"{' + '.join(members)}; {settings[0]}", f"{point['hidden']} units a round"]
     elif point:
         settings += [f"{point['hidden']} hidden units", f"negative weight {point['negative_weight']:.3g}, for adae-oe"]
     place = "Knee" if summary["config"].get("pick") == "knee" else "Pick"

@@ -27,7 +27,9 @@ class TaskDefaults:
         return options.model_copy(update={key: self.values[key] for key in unset} | {"task": self.task})
 
 
-FOR_CATEGORIES = TaskDefaults(TaskName.CATEGORIES, {}, unused=("sizes",))  # the fields' own are its defaults
+FOR_CATEGORIES = TaskDefaults(
+    TaskName.CATEGORIES, {}, unused=("sizes", "also_backbones", "budget", "region", "min_area", "keep_variants")
+)  # the fields' own are its defaults
 FOR_DEFECTS = TaskDefaults(
     TaskName.DEFECTS,
     {
@@ -37,8 +39,8 @@ FOR_DEFECTS = TaskDefaults(
         "batch_size": 2048,
         "lam": 1.0,
         "mu": 0.9,
-        "hidden_range": (320, 672),
-        "population": 10,
+        "hidden_range": (320, 640),
+        "population": 12,
         "methods": ("ensemble", "prototypes", "knn", "mahalanobis", "rocsvm"),
     },
     unused=(

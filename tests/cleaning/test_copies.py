@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 import raysgl
 from benchmarks import edits
 from raysgl.cleaning.checks.copies import relations
-from raysgl.cleaning.checks.copies.proposals import nearest_pairs
+from raysgl.data.copies.proposals import nearest_pairs
 from tests.helpers import LOCAL, photo_folder, picture, save
 
 

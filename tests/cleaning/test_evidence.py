@@ -62,7 +62,7 @@ CAPPED = """
 import resource, psutil
 from raysgl.cleaning.checks.blank import are_blank
 from raysgl.data.pixels.decoding import Decoding
-from raysgl.cleaning.checks.copies.comparison import compare_files
+from raysgl.data.copies.comparison import compare_files
 cap = psutil.Process().memory_info().vms + 300 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 print(are_blank(["huge.png"], Decoding()), compare_files([("huge.png", "huge.png", None)], Decoding()))

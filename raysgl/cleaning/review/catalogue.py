@@ -18,7 +18,7 @@ from raysgl.cleaning.review.thumbnails import Subject
 from raysgl.data.annotations import CORNERS, NO_BOX
 from raysgl.data.items import NO_ITEM, is_box, pictures_among
 from raysgl.data.pixels.annotated import surroundings
-from raysgl.pages import without_place
+from raysgl.web.pages import without_place
 
 ALL = "all"  # the queue of every item, the most doubtful first
 TYPICAL = 6

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from raysgl.cleaning.checks.copies.check import CONFLICT, COPY, LEAK, LOOK_ALIKE
-from raysgl.cleaning.checks.copies.groups import components
 from raysgl.cleaning.decisions.decide import Action, Outcome
 from raysgl.cleaning.decisions.log import Choice, Decision
 from raysgl.cleaning.decisions.survivors import Disk, by_preference
+from raysgl.data.copies.groups import components
 
 GROUPED = (COPY.name, CONFLICT.name, LEAK.name, LOOK_ALIKE.name)
 

@@ -11,7 +11,7 @@ from raysgl.cleaning.decisions.policy import Policy
 from raysgl.cleaning.outputs import emptied_categories
 from raysgl.cleaning.review.standing import Json, standings
 from raysgl.data.items import is_box, pictures_among
-from raysgl.pages import without_place
+from raysgl.web.pages import without_place
 
 OF_PICTURES = {Action.REMOVE: "Removed", Action.REFILE: "Refiled"}
 OF_BOXES = {Action.REMOVE: "Boxes removed", Action.REFILE: "Boxes relabelled", Action.ADD: "Boxes added"}

@@ -19,7 +19,6 @@ from raysgl.cleaning.cleaned import Choices
 from raysgl.cleaning.export import export
 from raysgl.cleaning.quarantine import quarantine, restore
 from raysgl.cleaning.review.catalogue import View
-from raysgl.cleaning.review.guard import guard
 from raysgl.cleaning.review.page import review_page
 from raysgl.cleaning.review.plan import describe_plan
 from raysgl.cleaning.review.standing import Json
@@ -27,6 +26,7 @@ from raysgl.cleaning.review.state import Change, Review
 from raysgl.data.backbone import decoding_of
 from raysgl.data.sources import Source
 from raysgl.errors import RaysglError
+from raysgl.web.guard import guard
 
 BATCH = 24  # cards that a queue sends at a time
 IDLE_SECONDS = 2.0  # after the last decision, the run's tables are written

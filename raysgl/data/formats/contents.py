@@ -66,7 +66,8 @@ class Contents:
             elif are_pictures or name.endswith(IMAGE_SUFFIXES):
                 self.images.append(entry)
             else:
-                (self.others if name.endswith(NOT_IMAGES) else unknown).append(entry)
+                of_no_known_kind = self.images if self.reading.every_file else unknown
+                (self.others if name.endswith(NOT_IMAGES) else of_no_known_kind).append(entry)
         if unknown:
             self._add_by_content(unknown)
 
@@ -154,6 +155,9 @@ class Contents:
 
     def find_sidecars(self) -> None:
         """Masks leave `images`. Numbered folders are shards if their tables lie beside them."""
+        if self.reading.every_file:
+            self.images.sort()
+            return
         folders = {posixpath.dirname(entry.path) for entry in self.images}
         for entry in self.others:
             for suffix in _BESIDE_SHARD_FOLDERS:

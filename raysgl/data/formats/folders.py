@@ -133,7 +133,7 @@ def _holds_products(contents: Contents) -> bool:
         return False
     directories = {posixpath.dirname(entry.path) for entry in contents.images}
     count = products.products_of_mvtec(map(contents.folder_of, directories))
-    return count > 1 or (count == 1 and reading.may_mean_defects)
+    return count > 1 or (count == 1 and (reading.may_mean_defects or reading.every_file))
 
 
 def _products(contents: Contents, name: str) -> Dataset:
@@ -145,7 +145,7 @@ def _products(contents: Contents, name: str) -> Dataset:
     rows, skipped = [], [*contents.skipped, *((path, "a mask without its image") for path in lone_masks)]
     for path, size, stamp, _ in contents.images:
         product, split, defect, problem = filed[path]
-        if problem:
+        if problem and not contents.reading.every_file:
             skipped.append((path, problem))
         else:
             rows.append((path, product or name, split, size, stamp, defect))
@@ -184,7 +184,7 @@ def _table(contents: Contents, places: dict[str, Place], labels: Labels) -> tupl
                 problem = IN_SEVERAL
             elif category and problem == OUTSIDE:
                 problem = ""
-        if problem:
+        if problem and not contents.reading.every_file:
             unplaced.append((path, problem))
         else:
             rows.append((path, category, split, size, stamp))

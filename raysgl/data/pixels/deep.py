@@ -1,6 +1,8 @@
 """Reading what Pillow would cut to 8 bits, or cannot open: deep colour, and TIFF files with many bands."""
 
 import io
+import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +12,7 @@ PNG = b"\x89PNG\r\n\x1a\n"
 TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAX_BYTES = 2**30  # unpacked
 MOST_BANDS = 32  # over pages; an array with a longer last axis is a stack of narrow pictures
+WHITE_IS_ZERO = 0  # a photometric interpretation
 _ORIENTATION = 274  # the tag
 
 
@@ -41,6 +44,15 @@ def tiff_frames(data: bytes) -> int:
     """Its pages, without those that are smaller forms of another, or masks."""
     with _opened(data) as file:
         return _frames(file)
+
+
+def tiff_pages(data: bytes) -> Iterator[bytes]:
+    """Each of those as a file that starts with it: the same bytes, with another offset in the header."""
+    with _opened(data) as file:
+        at, form = (8, f"{file.byteorder}Q") if file.is_bigtiff else (4, f"{file.byteorder}I")
+        offsets = [page.offset for page in file.pages if not (page.is_reduced or page.is_mask)]
+    for offset in offsets:
+        yield data[:at] + struct.pack(form, offset) + data[at + struct.calcsize(form) :]
 
 
 def tiff_bands(data: bytes, max_pixels: int) -> Bands | None:

@@ -4,11 +4,12 @@ import errno
 import hashlib
 import io
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, ImageFilter, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFilter, ImageOps, ImageSequence, UnidentifiedImageError
 
 from raysgl.data import containers
 from raysgl.data.containers.base import MAX_FILE_BYTES
@@ -24,6 +25,7 @@ SIGNATURE_SIDE = 16
 SIGNATURE_SIZE = SIGNATURE_SIDE**2 + 4
 # Named, because Pillow would hand a PostScript file to Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000", "ICO")
+WITH_PAGES = ("GIF", "PNG", "WEBP", "AVIF", "TIFF")
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -160,12 +162,26 @@ def open_image(data: bytes) -> Image.Image | None:
 
 def frames_of(image: Image.Image, data: bytes) -> int:
     """The further pictures in a JPEG, an icon or a HEIC file are other forms of the first."""
-    if image.format not in ("GIF", "PNG", "WEBP", "AVIF", "TIFF") or not getattr(image, "is_animated", False):
+    if image.format not in WITH_PAGES or not getattr(image, "is_animated", False):
         return 1
     try:
         return deep.tiff_frames(data) if image.format == "TIFF" else image.n_frames  # type: ignore[attr-defined]
     except Exception:  # a later frame is damaged, and each decoder raises its own kinds
         return 2
+
+
+def pages_of(source: bytes | Image.Image, decoding: Decoding) -> Iterator[Image.Image]:
+    """Each frame of an animation, or page of a stack."""
+    try:
+        if isinstance(source, bytes) and source.startswith(deep.TIFF):
+            yield from (_decoded(page, None, decoding).image for page in deep.tiff_pages(source))
+            return
+        image = Image.open(io.BytesIO(source), formats=FORMATS) if isinstance(source, bytes) else source
+        first = image.tell()
+        yield from (as_seen(page.copy(), decoding).image for page in ImageSequence.Iterator(image))
+        image.seek(first)
+    except Exception as error:  # each decoder raises its own kinds
+        raise UnreadableError(f"a damaged page: {describe(error)}") from None
 
 
 def _without_long_text(png: bytes) -> bytes:
@@ -251,6 +267,8 @@ def _from_deep_grey(image: Image.Image, decoding: Decoding) -> Decoded:
         white = next((white for white in usual if values.max() <= white), values.max())
         decoding = Decoding(1, {kind_of(values): (0, white)})
     seen = _from_values(values, decoding)
+    if image.format == "TIFF" and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == deep.WHITE_IS_ZERO:
+        seen = seen._replace(image=ImageOps.invert(seen.image))  # as Pillow does with 8 bits
     if "transparency" in image.info:
         seen.image.paste("white", mask=Image.fromarray(values == image.info["transparency"]))
     return seen

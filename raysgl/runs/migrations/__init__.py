@@ -13,13 +13,14 @@ def upgraded_files(location: str, *, with_journal: bool = False) -> dict[str, by
     first = next(filter(run.exists, (MARKER, INDEX)), None)  # MLflow's copy of a run has only the models
     if first is None or run.read_json(first, FORMAT)["format"] == FORMAT:
         return {}
-    from raysgl.runs.migrations import format_1, format_2
+    from raysgl.runs.migrations import format_1, format_2, format_3
 
     with reaching(f"read {run}, which an older raysgl wrote"), run.in_memory():
         format_1.upgrade(run)
         if with_journal:
             format_1.upgrade_journal(run)
         format_2.upgrade(run)
+        format_3.upgrade(run)
     return run.memory
 
 

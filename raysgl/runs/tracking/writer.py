@@ -220,9 +220,11 @@ def _carry_weights(run: RunFolder, index: Mapping[str, Any], model: Path) -> Non
     from raysgl.options import CacheOptions
     from raysgl.runs.weights import copy_weights
 
-    if run.marker.backbone and (backbone := Backbone.from_json(index["backbone"])):
-        downloads = CacheOptions(cache_dir=run.marker.options.get("cache_dir")).downloads
-        copy_weights(from_record(backbone, None, downloads), model)
+    downloads = CacheOptions(cache_dir=run.marker.options.get("cache_dir")).downloads
+    records = {record["revision"]: record for record in [index["backbone"], *index["members"]] if record}
+    for record in records.values() if run.marker.backbone else ():
+        if backbone := Backbone.from_json(record):
+            copy_weights(from_record(backbone, None, downloads), model)
 
 
 def _parent_of(key: Key) -> Key:

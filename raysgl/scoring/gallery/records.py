@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import ndimage
 from scipy.special import expit
 
-from raysgl.scoring.calibration import DEFECT_SLOPE
+from raysgl.scoring.defects import DefectVerdict
 
 _BELOW_HALF = [float(f"{probability:.2g}") for probability in expit(np.arange(-10, 0, 0.25))]
 # The stops of the slider. Each has few digits, so that a user can type it.
 THRESHOLDS = [*_BELOW_HALF, 0.5, *(round(1 - probability, 6) for probability in reversed(_BELOW_HALF))]
-HEAT_STEPS = 8  # in a byte, for each unit of log odds
+HEAT_STEPS = 8  # in a byte, for each unit of the score
+LONGEST_MAP = 96
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,22 @@ class Heat:
     rows: int
     columns: int
     drops: str
+    box: Sequence[float] = (0, 0, 1, 1)  # that it covers, in shares of the picture
 
     @classmethod
-    def of(cls, heat: np.ndarray) -> "Heat":
-        drops = (HEAT_STEPS * DEFECT_SLOPE * (heat.max() - heat)).round().clip(0, 255).astype(np.uint8)
-        return cls(heat.shape[0], heat.shape[1], base64.b64encode(drops.tobytes()).decode())
+    def of(cls, verdict: DefectVerdict) -> "Heat":
+        """A large map is first brought down, with each block's hottest patch."""
+        assert verdict.inspected is not None
+        heat = verdict.inspected.heat
+        block = -(-max(heat.shape) // LONGEST_MAP)
+        heat = (
+            ndimage.maximum_filter(heat, block)[block // 2 :: block, block // 2 :: block]
+            if min(heat.shape) > block > 1
+            else heat
+        )
+        drops = (HEAT_STEPS * (heat.max() - heat)).round().clip(0, 255).astype(np.uint8)
+        box = np.divide(verdict.box, verdict.size * 2).round(4).tolist()
+        return cls(heat.shape[0], heat.shape[1], base64.b64encode(drops.tobytes()).decode(), box)
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,17 @@ class Card:
     probability: float
     is_bad: bool = False  # by its label
     heat: Heat | None = None
+    masks: Sequence[str] = ()  # their locations
+    unusable: str = ""  # why
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A training picture to draw --region on."""
+
+    location: str
+    size: tuple[int, int]
+    box: Sequence[float] | None  # the run's own region, in shares
 
 
 @dataclass(frozen=True)
@@ -65,6 +89,8 @@ class Gallery:
     cards: list[Card]
     threshold: float = 0.5
     thresholds: Sequence[float] = field(default_factory=lambda: THRESHOLDS)
+    flags: str = ""  # that `score` needs to give what is shown, besides --threshold
+    sample: Sample | None = None
 
 
 def select_examples(probabilities: np.ndarray, is_bad: np.ndarray, count: int) -> np.ndarray:

@@ -1,5 +1,8 @@
 """`features.patches` as a graph: from one picture of any size to its patches' tokens and colours."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +12,13 @@ from onnx import TensorProto
 from PIL import Image
 
 from raysgl.data.backbone import PIXELS, Backbone
-from raysgl.detectors.defects import Patches
+from raysgl.detectors.usability import measured
 from raysgl.features import quick
 from raysgl.features.graph import Graph, Value, typed
 from raysgl.features.networks import load_network
 from raysgl.features.patches import (
     LONGEST_TILE,
     MARGIN,
-    MOST_PATCHES,
     SQUARE_TILE,
     TILE_PATCHES,
     Bands,
@@ -25,6 +27,7 @@ from raysgl.features.patches import (
     embed_patches,
     grid_of,
     in_pixels,
+    most_patches,
     tiles_of,
 )
 from raysgl.features.precision import Precision
@@ -35,15 +38,19 @@ from raysgl.scoring.onnx.exporting import Input, exported
 from raysgl.scoring.onnx.framing import normalised
 
 
-def patches_of(picture: Traced, backbone: Backbone) -> Patches:
-    """From uint8 (height, width, 3)."""
-    bands = _portable_bands if picture.graph.has_fixed_shapes else _bands
-    return bands(picture, backbone).patches()
+def bands_in_graph(picture: Traced, backbone: Backbone) -> Bands:
+    """As `embed_patches`, for one picture of shape (height, width, 3)."""
+    tokens, mean_colours = (_portable_tokens if picture.graph.has_fixed_shapes else _tokens)(picture, backbone)
+    height, width, _ = picture.shape
+    halved = mean_colours(2)
+    tokens = colour_histograms(halved, backbone.stride) if backbone.name == PIXELS else tokens
+    return Bands(tokens, mean_colours(backbone.stride), measured(halved, width, height))
 
 
-def _bands(picture: Traced, backbone: Backbone) -> Bands:
+def _tokens(picture: Traced, backbone: Backbone) -> tuple[Any, Callable[[int], Any]]:
+    """A network's bands, and what gives the mean colours of the resized picture's squares of some side."""
     graph, stride = picture.graph, backbone.stride
-    (example,) = embed_patches(backbone, [Image.fromarray(picture.example)])
+    (example,) = embed_patches(replace(backbone, side=8 * stride), [Image.new("RGB", (3, 2))])
     grid = _grid(graph, graph.Shape(picture.value, end=2), backbone)
     spans = resizing.whole(graph, picture.value, graph.Mul(grid, stride))
     pixels = resizing.resampled(graph, picture.value, spans, Image.Resampling.BICUBIC)
@@ -53,23 +60,22 @@ def _bands(picture: Traced, backbone: Backbone) -> Bands:
         return Traced(graph, resizing.reduced(graph, pixels, [side, side]), levels) / 255
 
     if backbone.name == PIXELS:
-        return Bands(colour_histograms(mean_colours(2), stride), mean_colours(stride))
+        return None, mean_colours
     planes = normalised(graph, graph.Transpose(pixels, perm=[2, 0, 1]), backbone)
-    tokens = _in_tiles(graph, planes, grid, backbone, example.tokens.astype(np.float32))
-    return Bands(tokens, mean_colours(stride))
+    return _in_tiles(graph, planes, grid, backbone, example.tokens.astype(np.float32)), mean_colours
 
 
-def _portable_bands(picture: Traced, backbone: Backbone) -> Bands:
+def _portable_tokens(picture: Traced, backbone: Backbone) -> tuple[Any, Callable[[int], Any]]:
     graph, stride, (height, width, _) = picture.graph, backbone.stride, picture.shape
     rows, columns = grid_of((width, height), backbone)
     across, down = Span(0, width, columns * stride), Span(0, height, rows * stride)
     planes = picture.transpose(2, 0, 1)
     planes = portable.resized_planes(planes, across, down, Image.Resampling.BICUBIC, resampled)
-    colours = portable.mean_colours(planes, stride)
+    mean_colours = partial(portable.mean_colours, planes)
     if backbone.name == PIXELS:
-        return Bands(colour_histograms(portable.mean_colours(planes, 2), stride), colours)
+        return None, mean_colours
     network = _network(backbone, Precision.PORTABLE)
-    width_of_tokens = embed_patches(backbone, [Image.new("RGB", (1, 1))])[0].tokens.shape[3]
+    width_of_tokens = embed_patches(replace(backbone, side=8 * stride), [Image.new("RGB", (1, 1))])[0].tokens.shape[3]
 
     def kept_bands(tile: Any) -> Any:
         seen = normalised(graph, planes[:, *in_pixels(tile.seen, stride)].value, backbone)
@@ -77,7 +83,7 @@ def _portable_bands(picture: Traced, backbone: Backbone) -> Bands:
         return _bands_of_tile(graph, seen, network, backbone, np.zeros((*shape, width_of_tokens)))[:, *tile.kept]
 
     by_row = [np.concatenate(list(map(kept_bands, row)), axis=2) for row in tiles_of(rows, columns)]
-    return Bands(np.concatenate(by_row, axis=1), colours)
+    return np.concatenate(by_row, axis=1), mean_colours
 
 
 def _grid(graph: Graph, size: Value, backbone: Backbone) -> Value:
@@ -85,7 +91,7 @@ def _grid(graph: Graph, size: Value, backbone: Backbone) -> Value:
     lengths = graph.Cast(size, to=TensorProto.DOUBLE)
     patches = graph.Div(graph.CastLike(backbone.side, lengths), graph.CastLike(backbone.stride, lengths))
     scale = graph.Div(patches, graph.Sqrt(graph.CastLike(graph.ReduceProd(size), lengths)))
-    return graph.Clip(graph.CastLike(graph.Round(graph.Mul(lengths, scale)), size), 2, MOST_PATCHES)
+    return graph.Clip(graph.CastLike(graph.Round(graph.Mul(lengths, scale)), size), 2, most_patches(backbone))
 
 
 def _tile_counts(graph: Graph, grid: Value) -> Value:

@@ -1,13 +1,12 @@
 """How well heat maps lie on the masks: AUC by pixel, and AUPRO (Bergmann et al., 2021). Both add up over pictures."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from raysgl.data.pixels import images
+from raysgl.data.pixels import masks
 
 SIDE = 256  # at most: masks and maps are compared at this size
 BINS, LOWEST, HIGHEST = 4000, -20.0, 30.0  # of the heat
@@ -23,10 +22,7 @@ def read_mask(locations: Sequence[str], size: tuple[int, int]) -> np.ndarray:
     """Whatever is not black in any of them, at this size. A defect too small for that still marks a pixel."""
     mask = np.zeros(size[::-1], dtype=bool)
     for location in locations:
-        image = images.upright(Image.open(io.BytesIO(images.read_file(location)), formats=images.FORMATS))
-        levels = np.asarray(image if len(image.getbands()) == 1 else image.convert("RGB"))
-        levels = levels.max(axis=2) if levels.ndim == 3 else levels
-        is_marked = levels > (levels.max() / 2 if image.format == "JPEG" else 0)
+        is_marked = masks.read_mask(location)
         shares = np.asarray(Image.fromarray(is_marked.astype(np.float32)).resize(size, Image.Resampling.BOX))
         mask |= (shares > 0) & (shares >= min(0.5, shares.max()))
     return mask

@@ -1,41 +1,31 @@
-"""The task `defects`: read the pictures, choose a setting, then train and test a detector for every product."""
+"""The task `defects`: choose an ensemble, then train and test it on every product."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+import posixpath
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from raysgl.compute.progress import Progress
-from raysgl.data.backbone import Backbone
 from raysgl.data.dataset import Dataset
-from raysgl.features import backbones
-from raysgl.features.choosing import choose_backbone, quickest
-from raysgl.features.embedding import embed_dataset
-from raysgl.features.patches import for_patches, layer_choices
-from raysgl.features.tokens import TokenStore
+from raysgl.detectors.registry import ENSEMBLE
+from raysgl.features.backbones import short_name
+from raysgl.features.patches import layer_choices
 from raysgl.options import TaskName
-from raysgl.runs.files import SKIPPED
-from raysgl.runs.inputs import list_data
-from raysgl.runs.outputs import report_skipped
-from raysgl.runs.session import Session, open_session
-from raysgl.runs.stored import recorded_backbone
+from raysgl.runs.session import Session
+from raysgl.scoring.gallery.records import Sample
 from raysgl.scoring.store import Index
 from raysgl.scoring.thresholds import DEFAULT_FALSE_ALARMS
 from raysgl.searching import logs
-from raysgl.searching.defects.augmentation import scratch_store
+from raysgl.searching.defects import sizes
+from raysgl.searching.defects.augmentation import Views
+from raysgl.searching.defects.conclusion import answer, conclude
 from raysgl.searching.defects.fanout import Fanout
-from raysgl.searching.defects.methods import (
-    DESCRIPTIONS,
-    USUAL,
-    Setting,
-    check_methods,
-    detector_for,
-)
-from raysgl.searching.defects.products import Product, products_of
-from raysgl.searching.defects.results import Result, conclude, defects_table, gallery_of, suspects_table
-from raysgl.searching.defects.tuning import VALIDATING_PRODUCTS, Tuner, setting_of, sizes_for
+from raysgl.searching.defects.inputs import Inputs, opened
+from raysgl.searching.defects.methods import DESCRIPTIONS, PROTOTYPES, Ensemble, Setting, baseline_recipe, recipe_for
+from raysgl.searching.defects.results import Result, gallery_of, tables_of
+from raysgl.searching.defects.space import Space
+from raysgl.searching.defects.timing import Timings
+from raysgl.searching.defects.tuning import VALIDATING_PRODUCTS, Tuner
 from raysgl.searching.evolution.generations import Search, validating_names
 from raysgl.searching.options import DetectorOptions, EvaluateOptions, SearchOptions
 from raysgl.searching.publishing import Outcome, check_any_trial, publish, summary_of_search
@@ -44,131 +34,141 @@ from raysgl.searching.summaries import summarise
 from raysgl.searching.task_defaults import FOR_DEFECTS
 
 
-@dataclass(frozen=True)
-class _Inputs:
-    dataset: Dataset
-    backbone: Backbone
-    products: dict[str, Product]
-    too_small: dict[str, str]
-    skipped: pd.DataFrame
-    store: TokenStore
-
-
 def search(listed: Dataset, out: str, options: SearchOptions, progress: Progress) -> SearchResult:
-    with _opened(listed, out, options, progress) as (session, inputs):
-        sizes = options.sizes or sizes_for(list(inputs.products.values()), inputs.backbone.stride)
-        usual = Setting(USUAL.lam, USUAL.mu, options.hidden, layer_choices(inputs.backbone)[0], sizes[0])
-        with_defects = [name for name, product in inputs.products.items() if product.defects]
-        trained = list(inputs.products) if options.search_categories else with_defects or list(inputs.products)
-        names = validating_names(inputs.dataset, trained, options, VALIDATING_PRODUCTS)
+    with opened(listed, out, options, options.also_backbones or (), progress) as (session, inputs):
+        names = validating_names(inputs.dataset, _fit_to_validate(inputs, options), options, VALIDATING_PRODUCTS)
         session.tracker.log(params={"search_categories": names})
         with session.stage("search"):
+            slowest = max(inputs.products.values(), key=lambda product: product.side)
+            timings = Timings(inputs.views(0), slowest.typical, options.rounds, session)
+            space = _space(inputs, options, timings, session)
+            views = inputs.views(max(space.sizes))
             products = [inputs.products[name] for name in names]
-            found = Tuner(products, inputs.backbone, usual, sizes, options, session, inputs.store).tune()
-        return _evaluate(session, inputs, options, setting_of(found.picked), found)
+            found, ensemble = Tuner(products, space, views, timings, options, session).tune()
+        return _evaluate(session, inputs, views, options, ensemble, found)
 
 
 def evaluate(listed: Dataset, out: str, options: EvaluateOptions, progress: Progress) -> SearchResult:
-    searched = Setting(**summary_of_search(options.from_run, options)["point"]) if options.from_run else None
-    if searched:
-        options = options.model_copy(update={"lam": searched.lam, "mu": searched.mu, "hidden": searched.hidden})
-    with _opened(listed, out, options, progress) as (session, inputs):
-        size, layers = (
-            sizes_for(list(inputs.products.values()), inputs.backbone.stride)[0],
-            layer_choices(inputs.backbone)[0],
+    ensemble: Ensemble = ()
+    if options.from_run:
+        ensemble = tuple(map(Setting.from_json, summary_of_search(options.from_run, options)["point"]["members"]))
+        options = options.model_copy(
+            update={"lam": ensemble[0].lam, "mu": ensemble[0].mu, "hidden": ensemble[0].hidden}
         )
-        setting = searched or Setting(options.lam, options.mu, options.hidden, layers, size)
-        session.run.require({"size": setting.size, "layers": list(setting.layers)})
-        return _evaluate(session, inputs, options, setting, None)
-
-
-@contextmanager
-def _opened(
-    listed: Dataset, out: str, options: DetectorOptions, progress: Progress
-) -> Iterator[tuple[Session, _Inputs]]:
-    check_methods(options.methods or ())
-    listed, negatives = listed.only(options.categories), _list_negatives(options, progress)
-    products_of(listed, negatives, options.seed)  # it refuses a DATA with nothing to train on
-    recorded = recorded_backbone(out, options)
-    backbone = choose_backbone(listed, options, recorded)
-    assert backbone is not None
-    layer_choices(backbone)  # and this a backbone without patch tokens
-    with open_session(listed, backbone, out, options, progress) as session, scratch_store(session) as store:
-        with session.stage("read"):
-            dataset = _read(listed, backbone, session)
-            backbone = backbone if backbone == recorded else quickest(backbone, options, session.pool)
-            session.record_backbone(backbone := backbone.with_decoding(dataset.decoding))
-            negatives = negatives and _read(negatives, backbone, session)
-        logs.log_options(session, options, FOR_DEFECTS.unused)
-        session.record_data(dataset, {"data_negatives": negatives and negatives.fingerprint()})
-        products, too_small = products_of(dataset, negatives, options.seed)
-        dataset.skipped += negatives.skipped if negatives else []
-        for name, reason in too_small.items():
-            dataset.skipped += [(path, reason) for path in dataset.table["path"][dataset.table["category"] == name]]
-            progress.warn(f"Not trained: {reason}.")
-        skipped = report_skipped(dataset, f"{session.run}/{SKIPPED}", progress)
-        yield (
-            session,
-            _Inputs(dataset, backbone, products, too_small, skipped, store),
+    with opened(listed, out, options, _further_backbones(ensemble, options), progress) as (session, inputs):
+        usual = _usual(inputs, options.lam, options.mu, options.hidden)
+        ensemble = tuple(
+            one if one.backbone in inputs.backbones else replace(one, backbone=usual.backbone) for one in ensemble
         )
+        ensemble = ensemble or (usual,)
+        session.run.require({"size": ensemble[0].size, "layers": list(ensemble[0].layers)})
+        return _evaluate(session, inputs, inputs.views(ensemble[0].size), options, ensemble, None)
 
 
-def _list_negatives(options: DetectorOptions, progress: Progress) -> Dataset | None:
-    if options.negatives is None:
-        return None
-    return list_data(options.negatives, options.for_another_data(), progress, task=TaskName.DEFECTS)
+def _further_backbones(ensemble: Ensemble, options: EvaluateOptions) -> list[str]:
+    """Those of a search's members, unless --backbone is to stand in for them."""
+    return [] if options.backbone else sorted({member.backbone for member in ensemble})
 
 
-def _read(listed: Dataset, backbone: Backbone, session: Session) -> Dataset:
-    """Every file is decoded once, without the network: for its hash and size, and to skip those that cannot be used."""
-    plain = backbones.resolve(backbones.PIXELS).with_decoding(backbone.decoding)
-    return embed_dataset(listed, plain, session.options.cache, session.pool, session.progress, title="Reading")
+def _fit_to_validate(inputs: Inputs, options: SearchOptions) -> list[str]:
+    """Products with real defects, if there are any."""
+    with_defects = [name for name, product in inputs.products.items() if product.defects]
+    return list(inputs.products) if options.search_categories else with_defects or list(inputs.products)
+
+
+def _usual(inputs: Inputs, lam: float, mu: float, hidden: int) -> Setting:
+    backbone = inputs.backbone
+    size = sizes.usual_size(inputs.side, backbone.stride)
+    return Setting(short_name(backbone), size, layer_choices(backbone)[0], lam, mu, hidden)
+
+
+def _space(inputs: Inputs, options: SearchOptions, timings: Timings, session: Session) -> Space:
+    """With --sizes, the largest is the usual one. Sizes that follow from timings are journalled."""
+    usual, stride = (
+        _usual(inputs, FOR_DEFECTS.values["lam"], FOR_DEFECTS.values["mu"], options.hidden),
+        inputs.backbone.stride,
+    )
+    if options.sizes and max(options.sizes) < usual.size > sizes.USUAL_SIZE:
+        session.progress.warn(
+            f"Without --sizes, these pictures are seen at {usual.size} pixels and more. Yours are smaller."
+        )
+    usual = replace(usual, size=max(options.sizes or [usual.size]))
+    useful = sizes.useful_size(inputs.side, usual.size)
+    space = Space.of(usual, useful, inputs.backbones, options.sizes or sizes.ladder(usual.size, stride), options)
+    if options.budget is None:
+        return space
+    if (journalled := session.run.recall("sizes", "0000")) is not None:
+        return replace(space, sizes=journalled)
+
+    def milliseconds(size: int) -> float:
+        return timings.milliseconds((replace(space.usual, size=size),))
+
+    least = space if options.sizes else replace(space, sizes=[sizes.smallest_size(stride)])
+    sizes.check_budget(options.budget, [timings.milliseconds((member,)) for member in least.cheapest_members()])
+    if not options.sizes:
+        space = replace(space, sizes=sizes.ladder_for(options.budget, usual.size, useful, stride, milliseconds))
+    session.run.remember("sizes", "0000", space.sizes)
+    return space
 
 
 def _evaluate(
-    session: Session, inputs: _Inputs, options: DetectorOptions, setting: Setting, found: Search | None
+    session: Session, inputs: Inputs, views: Views, options: DetectorOptions, ensemble: Ensemble, found: Search | None
 ) -> SearchResult:
-    backbone = for_patches(inputs.backbone, setting.size, setting.layers)
-    seen = {"layers": list(setting.layers), "size": setting.size}
-    session.tracker.log(params={"lambda": setting.lam, "mu": setting.mu, "hidden": setting.hidden} | seen)
+    finest, members = ensemble[0], [member.embedded_by(inputs.backbones) for member in ensemble]
+    seen = {"layers": list(finest.layers), "size": finest.size}
+    about = {"lambda": finest.lam, "mu": finest.mu, "hidden": finest.hidden, "ensemble": " + ".join(map(str, ensemble))}
+    session.tracker.log(params=about | seen)
     with session.stage("evaluate"):
-        fanout = Fanout(backbone, setting, options, session, inputs.store)
-        tested = fanout.evaluate(list(inputs.products.values()))
-    false_alarms = options.false_alarms or DEFAULT_FALSE_ALARMS
+        fanout = Fanout(ensemble, options, session, views)
+        evaluated = fanout.evaluate(list(inputs.products.values()))
+    false_alarms, min_area = options.false_alarms or DEFAULT_FALSE_ALARMS, options.min_area or 0
     results = [
-        Result(inputs.products[name], method, by_method[method], false_alarms)
-        for name, by_method in tested.items()
-        for method in map(str, options.methods or ())
-        if method in by_method
+        Result(inputs.products[name], method, of_product, false_alarms, min_area)
+        for name, of_product in evaluated.items()
+        for method in of_product.by_method
     ]
     trials = [result.trial(options) for result in results]
     check_any_trial(trials, fanout.failures)
-    detectors = {str(method): detector_for(method, setting, options, "cpu") for method in options.methods or ()}
     for trial in trials:
-        detector = detectors[trial.method]
-        settings = logs.settings_of(detector) | logs.settings_of(detector.patch_detector) | seen
-        logs.log_trials(session, len(tested), [trial], settings)
+        logs.log_trials(session, len(evaluated), [trial], _settings_of(trial.method, finest, options) | seen)
 
     saved = [result for result in results if result.tested.file]
-    method = min((result.method for result in saved or results), key=lambda name: name != "ensemble")
+    method = min((result.method for result in saved or results), key=lambda name: name != ENSEMBLE)
     served = [result for result in results if result.method == method]
-    tables = summarise(trials, {}, has_negatives=False, chosen=method)
-    tables |= {"defects": defects_table(results), "suspects": suspects_table(served)}
-    summary = session.summary(replace(inputs.dataset, backbone=backbone), fanout.failures) | {
-        "knee": {"lambda": setting.lam, "mu": setting.mu},
+    tables = summarise(trials, {}, has_negatives=False, chosen=method) | tables_of(results, served)
+    seconds = float(np.mean([result.evaluated.seconds for result in served]))
+    summary = session.summary(replace(inputs.dataset, backbone=members[0]), fanout.failures) | {
+        "knee": {"lambda": finest.lam, "mu": finest.mu},
         "method": method,
         "ensemble": {},
-        "point": asdict(setting) | {"layers": list(setting.layers)},
+        "point": finest.to_json() | {"members": [member.to_json() for member in ensemble]},
         "false_alarms": false_alarms,
         "weights": max(result.tested.weights for result in served),
-        "conclusion": conclude(served, tables, str(session.run)),
+        "conclusion": conclude(served, tables, found, str(session.run)),
+        "answer": answer(served, seconds),
     }
-    entries = {
-        name: {result.method: result.entry() for result in saved if result.product.name == name} for name in tested
-    }
-    unjudged = {name: f"not judged: {why}" for name, why in inputs.too_small.items()}
-    width = len(results[0].tested.centre)
-    index = Index(entries if saved else {}, method, backbone, width, unjudged, task=TaskName.DEFECTS)
-    seconds = float(np.mean([result.tested.seconds for result in served]))
-    outcome = Outcome(summary, tables, trials, index, found, inputs.skipped, DESCRIPTIONS, gallery_of(served), seconds)
+    entries = {name: {one.method: one.entry() for one in saved if one.product.name == name} for name in evaluated}
+    index = Index(
+        entries if saved else {},
+        method,
+        members[0],
+        len(served[0].evaluated.centre),
+        {name: f"not judged: {why}" for name, why in inputs.too_small.items()},
+        task=TaskName.DEFECTS,
+        name=f"{posixpath.basename(session.run.location)}-{session.run.marker.id[:8]}",
+        members=members,
+        region=inputs.region,
+        min_area=min_area,
+        picture_size=inputs.picture_size,
+    )
+    box = inputs.region and np.divide(inputs.region.box, inputs.region.frame * 2).tolist()
+    gallery = gallery_of(served, Sample(served[0].product.typical.location, inputs.picture_size, box or None))
+    outcome = Outcome(summary, tables, trials, index, found, inputs.skipped, DESCRIPTIONS, gallery, seconds)
     return publish(session, outcome)
+
+
+def _settings_of(method: str, finest: Setting, options: DetectorOptions) -> dict[str, object]:
+    if method in (ENSEMBLE, PROTOTYPES):
+        return logs.settings_of(recipe_for(finest, options).detector)
+    own = next(one for one in options.methods or () if str(one) == method)
+    return logs.settings_of(baseline_recipe(own, options.seed).detector)

@@ -1,50 +1,39 @@
-"""The search for defects: λ, μ, the units, the layers and the picture's size, against time and model size."""
+"""The search for defects: NSGA-II over ensembles, for the fewest misses in the least time."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
 
 from raysgl.compute.work import Shared, Task, result
-from raysgl.data.backbone import Backbone
-from raysgl.detectors.base import learn_together
-from raysgl.detectors.defects import WORST_PATCHES, Patches, log_of_worst, patch_errors, sampled_rows
-from raysgl.detectors.prototypes import PatchADAE
-from raysgl.features.patches import for_patches, layer_choices
-from raysgl.features.tokens import PatchEmbedding, TokenStore
+from raysgl.features.patches import layer_choices
 from raysgl.runs.session import Session
-from raysgl.searching.defects.augmentation import AugmentedPicture, flawed_tokens
-from raysgl.searching.defects.methods import USUAL, Setting, prototypes_for
+from raysgl.searching.defects import objective, sizes
+from raysgl.searching.defects.augmentation import AugmentedPicture, Views, blocks_along
+from raysgl.searching.defects.methods import Ensemble, Setting, ensemble_of, recipe_for
+from raysgl.searching.defects.objective import Evidence, Validated, ValidationSet
 from raysgl.searching.defects.products import Product
-from raysgl.searching.evolution.generations import Advance, Problem, Search, Variable, evolve, with_choice
-from raysgl.searching.metrics import auc
-from raysgl.searching.options import EvolutionOptions
+from raysgl.searching.defects.space import Space
+from raysgl.searching.defects.timing import Timings
+from raysgl.searching.evolution.front import front_of
+from raysgl.searching.evolution.generations import OBJECTIVES, Advance, Problem, Search, evolve, with_choice
+from raysgl.searching.options import SearchOptions
 
 VALIDATING_PRODUCTS = 3
-MOST_LEARNED, MOST_HELD_OUT, MOST_FLAWED, MOST_DEFECTS = 36, 18, 12, 20  # pictures of a product
+MOST_LEARNED, MOST_HELD_OUT, MOST_FLAWED, MOST_DEFECTS = 30, 18, 12, 20  # pictures of a product, at the usual sizes
+FEWEST = 4
 ROWS = 24_000
-USUAL_SIZE, OTHER_SIZES = 364, (280 / 364, 448 / 364)
-MOST_SHRUNK, LARGEST_SIZE = 2.8, 1456  # a larger picture is seen larger, so that small flaws stay visible
-LAMBDAS = (0.1, 6.0)
-# Synthetic flaws flatter early layers and large sizes. Other layers, or another size, must gain this much AUC each.
-CAUTION, CAUTION_WITH_DEFECTS = 0.05, 0.02
-TOLERANCE = 0.005  # the knee is the cheapest point whose error is this near to the best
-TIME_SHARE = 0.75  # of the cost. The rest is the model's size
-MEASURES = ("error", "complexity", "neuron_sparsity", "weight_sparsity", "validation_auc", "seconds", "weights")
-
-
-def sizes_for(products: Sequence[Product], stride: int) -> list[int]:
-    """The usual one first."""
-    usual = np.clip(np.median([product.side for product in products]) / MOST_SHRUNK, USUAL_SIZE, LARGEST_SIZE)
-    return [stride * round(usual * factor / stride) for factor in (1, *OTHER_SIZES)]
+MOST_TIME = 2.5  # without a budget, times the usual setting's
+TOLERANCE = 0.03  # errors that are this near, as a share, cannot be told apart
+MEASURES = ("error", "complexity", "neuron_sparsity", "weight_sparsity", "validation_auc", "milliseconds", "weights")
 
 
 @dataclass(frozen=True)
 class _Plan:
-    """The views of one product that validate a candidate."""
+    """The pictures of one product that validate a member."""
 
     learned: list[AugmentedPicture]
     learned_flaws: list[AugmentedPicture]
@@ -53,168 +42,169 @@ class _Plan:
     defects: list[AugmentedPicture]
 
     @classmethod
-    def of(cls, product: Product, seed: int) -> "_Plan":
-        held = min(MOST_HELD_OUT, max(1, len(product.train) // 3))
-        good, learned = product.train[:held], product.train[held : held + MOST_LEARNED]
+    def of(cls, product: Product, views: Views, seed: int) -> "_Plan":
+        """Large pictures have more patches and flaws each, so fewer are taken."""
+        area = blocks_along(views.flaw_side) ** 2
+        most_learned, most_held_out = (max(FEWEST, count // area) for count in (MOST_LEARNED, MOST_HELD_OUT))
+        held, flawed = min(most_held_out, max(1, len(product.train) // 3)), max(1, MOST_FLAWED // area)
+        good, learned = product.train[:held], product.train[held : held + most_learned]
         return cls(
-            [AugmentedPicture(picture) for picture in learned],
-            [AugmentedPicture(picture, seed) for picture in learned[:MOST_FLAWED]],
-            [AugmentedPicture(picture) for picture in [*good, *product.good[:MOST_HELD_OUT]]],
-            [AugmentedPicture(picture, seed) for picture in good[:MOST_FLAWED]],
-            [AugmentedPicture(picture) for picture in product.defects[:MOST_DEFECTS]],
+            views.plain(learned),
+            views.flawed(learned[:flawed], seed),
+            views.plain([*good, *product.good[:most_held_out]]),
+            views.flawed(good[:flawed], seed),
+            views.plain(product.defects[:MOST_DEFECTS]),
         )
-
-
-@dataclass(frozen=True)
-class ValidationSet:
-    rows: np.ndarray
-    flaws: np.ndarray
-    good: list[Patches]
-    flawed: list[PatchEmbedding]
-    defects: list[Patches]
-
-    def auc_of(self, detector: PatchADAE) -> float:
-        """Each synthetic flaw counts as a picture of its own. Real defects, if there are any, count as much as all."""
-        good, defects = ([_score(patch_errors(detector, one)) for one in some] for some in (self.good, self.defects))
-        flaws = []
-        for seen in self.flawed:
-            errors = patch_errors(detector, seen.patches)
-            regions, count = ndimage.label(ndimage.binary_dilation(seen.is_masked))
-            flaws += [_score(errors[regions == number]) for number in range(1, count + 1)]
-        return float(np.mean([auc(np.array(good), np.array(bad)) for bad in (flaws, defects) if bad] or [0.5]))
-
-
-def _score(errors: np.ndarray) -> float:
-    return float(log_of_worst(errors, WORST_PATCHES))
-
-
-def validate(
-    validation: ValidationSet, settings: Sequence[Setting], options: EvolutionOptions, *, device: str
-) -> list[list[float]]:
-    """A worker's task: for each setting, its AUC, its two sparsities and its weights. They train as one stack."""
-    detectors = [prototypes_for(setting, options, device) for setting in settings]
-    learn_together(detectors, [validation.rows] * len(settings), [validation.flaws] * len(settings), options.seed)
-    return [[validation.auc_of(one), *one.sparsity_.values(), one.weight_count] for one in detectors]
 
 
 class Tuner:
     def __init__(
         self,
         products: Sequence[Product],
-        backbone: Backbone,
-        usual: Setting,
-        sizes: Sequence[int],
-        options: EvolutionOptions,
+        space: Space,
+        views: Views,
+        timings: Timings,
+        options: SearchOptions,
         session: Session,
-        store: TokenStore,
     ) -> None:
-        self._backbone, self._usual, self._options, self._session, self._store = (
-            backbone,
-            usual,
-            options,
-            session,
-            store,
-        )
-        self._plans = [_Plan.of(product, options.seed) for product in products]
-        self._sizes, self._layers = sorted(sizes), sorted(layer_choices(backbone), key=lambda layers: layers[::-1])
-        self._variables = [
-            Variable("lambda", options.lambda_range or LAMBDAS),
-            Variable("mu", options.mu_range or (0, 1), logarithmic=False),
-            Variable("hidden", options.hidden_range),
-            Variable("layer_choice", (0, len(self._layers) - 1e-9), logarithmic=False),
-            Variable("size_choice", (0, len(self._sizes) - 1e-9), logarithmic=False),
-        ]
-        held_out = sum(len(plan.good) for plan in self._plans)
-        has_defects = any(plan.defects for plan in self._plans)
-        self._caution = (CAUTION_WITH_DEFECTS if has_defects else CAUTION) * max(1, MOST_HELD_OUT / held_out) ** 0.5
+        self._space, self._views, self._timings, self._options, self._session = space, views, timings, options, session
+        self._plans = [_Plan.of(product, views, options.seed) for product in products]
+        self._validated: list[dict[Setting, Validated]] = [{} for _ in products]
+        self._usual_time = timings.milliseconds((space.usual,))
+        self._limit = options.budget or MOST_TIME * self._usual_time
 
-    def tune(self) -> Search:
+    def tune(self) -> tuple[Search, Ensemble]:
         problem = Problem(
-            variables=["lambda", "mu", "hidden", "first_layer", "last_layer", "size"],
-            candidates_at=self._candidates_at,
+            journal="ensembles",
+            variables=self._space.columns,
+            candidates_at=self._space.candidates_at,
             measures=MEASURES,
             measure=self._measure,
-            plateau=0.002,
-            most_generations=3,
-            most_complex=2,
-            first=self._first_points(),
-            dimensions=len(self._variables),
+            plateau=0.005,
+            patience=1,
+            most_generations=6,
+            most_error=3,
+            most_complex=4,
+            first=list(map(self._space.point_of, self._first_ensembles())),
+            dimensions=len(self._space.columns),
         )
         found = evolve(problem, self._options, self._session)
-        knee = int(np.flatnonzero(found.front["error"] <= found.front["error"].min() + TOLERANCE)[-1])
-        return replace(found, front=with_choice(found.front, knee, self._options.pick))
+        candidates = found.candidates
+        ensembles = [self._space.ensemble_of(row) for _, row in candidates.iterrows()]
+        table = pd.DataFrame(map(_described, ensembles)).join(candidates[[*MEASURES, "generation"]])
+        knee = self._knee(table)
+        on_front = front_of(table[OBJECTIVES].to_numpy()).tolist()
+        on_front = sorted({*on_front, knee}, key=table["error"].__getitem__)
+        front = self._with_choice(table.loc[on_front].drop(columns="generation"), on_front.index(knee))
+        picked = ensembles[on_front[int(front["picked"].argmax())]]
+        return replace(found, candidates=table, front=front), picked
 
-    def _first_points(self) -> list[np.ndarray]:
-        """The defaults, and the same with fewer units."""
-        usual = self._usual
-        choices = [self._layers.index(tuple(usual.layers)) + 0.5, self._sizes.index(usual.size) + 0.5]
-        return [
-            np.array(list(map(Variable.share_of, self._variables, [usual.lam, usual.mu, hidden, *choices])))
-            for hidden in (usual.hidden, 0.7 * usual.hidden)
-        ]
+    def _knee(self, candidates: pd.DataFrame) -> int:
+        """The best within the time. Of those that cannot be told from it, the broadest blend, and then the best."""
+        within = candidates[candidates["milliseconds"] <= max(self._limit, candidates["milliseconds"].min())]
+        near = within[within["error"] <= (1 + TOLERANCE) * within["error"].min()]
+        return int(near.sort_values(["scales", "error"], ascending=[False, True], kind="stable").index[0])
 
-    def _candidates_at(self, points: np.ndarray) -> pd.DataFrame:
-        lam, mu, hidden, layers, sizes = map(Variable.at, self._variables, points.T)
-        chosen = [self._layers[int(choice)] for choice in layers]
-        table = pd.DataFrame({"lambda": lam, "mu": mu, "hidden": hidden.round().astype(int)})
-        table = table.assign(first_layer=list(map(min, chosen)), last_layer=list(map(max, chosen)))
-        return table.assign(size=[self._sizes[int(choice)] for choice in sizes])
+    def _with_choice(self, front: pd.DataFrame, knee: int) -> pd.DataFrame:
+        """No pick is over the budget."""
+        front = with_choice(front.reset_index(drop=True), knee, self._options.pick)
+        if front["milliseconds"][front["picked"] == 1].item() > (self._options.budget or np.inf):
+            return front.assign(picked=front["knee"])
+        return front
+
+    def _first_ensembles(self) -> list[Ensemble]:
+        """Lone members and pairs with the usual penalty. Those that the prior likes best within the time come first."""
+        space = self._space
+        lone = [(member,) for member in space.usual_members()]
+        pairs = [ensemble_of([*one, *other]) for one, other in itertools.combinations(lone, 2)]
+        self._timings.measure([member for (member,) in lone])
+        if self._timings.milliseconds(min(lone, key=self._timings.milliseconds)) > self._limit:
+            lone += [(member,) for member in space.cheapest_members()]
+
+        def prior(ensemble: Ensemble) -> float:
+            return objective.relative_error(self._traits(ensemble), ensemble, space.usual, [])
+
+        ranked = sorted([*lone, *pairs], key=lambda one: (self._timings.milliseconds(one) > self._limit, prior(one)))
+        return list(dict.fromkeys([ranked[0], (space.usual,), *lone, min(ranked, key=prior), *ranked]))
 
     def _measure(self, generation: pd.DataFrame, advance: Advance) -> list[list[float]]:
-        settings = [setting_of(row) for _, row in generation.iterrows()]
-        every_layer = sorted({layer for layers in self._layers for layer in layers})
-        views = [view for plan in self._plans for some in vars(plan).values() for view in some]
-        for size in sorted(set(generation["size"])):
-            self._store.embed(for_patches(self._backbone, size, every_layer), views)
-        tasks = []
-        for numbers in generation.groupby(["first_layer", "last_layer", "size"]).indices.values():
-            stack = [settings[number] for number in numbers]
-            backbone = for_patches(self._backbone, stack[0].size, stack[0].layers)
-            for product, plan in enumerate(self._plans):
-                validation = Shared(partial(self._validation_set, plan, backbone), once=True)
-                tasks.append(
-                    Task((product, numbers), validate, (validation, stack, self._options), len(stack), gpu=True)
-                )
-        measured = np.zeros((len(self._plans), len(settings), 4))
-        for (product, numbers), outcome in self._session.pool.map(tasks):
-            measured[product, numbers] = result(outcome, "The search")
-            advance(len(numbers) if product == 0 else 0)
-        return [
-            self._measures(setting, *values) for setting, values in zip(settings, measured.mean(axis=0), strict=True)
-        ]
+        ensembles = [self._space.ensemble_of(row) for _, row in generation.iterrows()]
+        members = list(dict.fromkeys([*self._strongest, self._space.usual, *itertools.chain(*ensembles)]))
+        self._timings.measure(members)
+        self._timings.journal()
+        self._validate([member for member in members if member not in self._validated[0]])
+        advance(len(ensembles))
+        return list(map(self._measures, ensembles))
 
-    def _measures(self, setting: Setting, area: float, neurons: float, zeros: float, weights: float) -> list[float]:
-        usual = self._usual
-        departures = (tuple(setting.layers) != tuple(usual.layers)) + (setting.size != usual.size)
-        usual_weights = usual.hidden * self._options.rounds * USUAL.n_components
-        cost = TIME_SHARE * self._seconds(setting) / self._seconds(usual) + (1 - TIME_SHARE) * weights / usual_weights
-        return [
-            1 - area + self._caution * departures,
-            cost,
-            neurons,
-            zeros,
-            area,
-            self._seconds(setting),
-            round(weights),
-        ]
-
-    def _seconds(self, setting: Setting) -> float:
-        return for_patches(self._backbone, setting.size, setting.layers).seconds
-
-    def _validation_set(self, plan: _Plan, backbone: Backbone) -> ValidationSet:
-        def patches(views: list[AugmentedPicture]) -> list[Patches]:
-            return [self._store.read(backbone, view).patches for view in views]
-
-        return ValidationSet(
-            sampled_rows(patches(plan.learned), ROWS, self._options.seed),
-            flawed_tokens(self._store, backbone, plan.learned_flaws),
-            patches(plan.good),
-            [self._store.read(backbone, view) for view in plan.flawed],
-            patches(plan.defects),
+    def _measures(self, ensemble: Ensemble) -> list[float]:
+        error = objective.relative_error(self._traits(ensemble), ensemble, self._space.usual, self._evidence)
+        milliseconds = self._timings.milliseconds(ensemble)
+        fitted = [validated[member] for validated in self._validated for member in ensemble]
+        neurons, zeros = (
+            np.mean([one.sparsity[name] for one in fitted]) for name in ("neuron_sparsity", "weight_sparsity")
         )
+        area = np.mean([product.areas(ensemble)[product.defect_count > 0] for product in self._evidence])
+        weights = round(sum(one.weights for one in fitted) / len(self._validated))
+        return [
+            error,
+            milliseconds / self._usual_time,
+            float(neurons),
+            float(zeros),
+            float(area),
+            milliseconds,
+            weights,
+        ]
+
+    def _traits(self, ensemble: Ensemble) -> dict[str, float]:
+        return objective.traits_of(ensemble, self._space.usual, self._space.useful_size)
+
+    @cached_property
+    def _strongest(self) -> Ensemble:
+        usual = self._space.usual
+        members = [member for member in self._space.usual_members() if member.backbone == usual.backbone]
+        return ensemble_of([member for member in members if member.size >= sizes.LADDER[1] * usual.size - 7])
+
+    @cached_property
+    def _evidence(self) -> list[Evidence]:
+        return [
+            Evidence(
+                validated, [self._views.read(self._strongest[0], one).is_masked for one in plan.flawed], self._strongest
+            )
+            for validated, plan in zip(self._validated, self._plans, strict=True)
+        ]
+
+    def _validate(self, members: list[Setting]) -> None:
+        """A member is fitted once, however many candidates hold it. Each size is embedded once, with every layer."""
+        pictures = [picture for plan in self._plans for some in vars(plan).values() for picture in some]
+        every_layer = [
+            replace(member, layers=layers)
+            for member in members
+            for layers in layer_choices(self._views.backbones[member.backbone])
+        ]
+        self._views.embed(every_layer, pictures)
+        tasks = []
+        for member, (number, plan) in itertools.product(members, enumerate(self._plans)):
+            validation = Shared(partial(self._validation_set, plan, member), once=True)
+            recipe = recipe_for(member, self._options)
+            recipe = replace(recipe, has_layout=False, most_rows=recipe.most_rows * ROWS // 50_000)
+            tasks.append(Task((number, member), objective.validate, (validation, recipe), member.size, gpu=True))
+        for (number, member), outcome in self._session.pool.map(tasks):
+            self._validated[number][member] = result(outcome, "The search")
+
+    def _validation_set(self, plan: _Plan, member: Setting) -> ValidationSet:
+        learned, good, flawed, defects = (
+            self._views.patches(member, some) for some in (plan.learned, plan.good, plan.flawed, plan.defects)
+        )
+        return ValidationSet(learned, self._views.flawed_tokens(member, plan.learned_flaws), good, flawed, defects)
 
 
-def setting_of(candidate: pd.Series) -> Setting:
-    layers = tuple(range(int(candidate["first_layer"]), int(candidate["last_layer"]) + 1))
-    lam, mu = float(candidate["lambda"]), float(candidate["mu"])
-    return Setting(lam, mu, int(candidate["hidden"]), layers, int(candidate["size"]))
+def _described(ensemble: Ensemble) -> dict[str, object]:
+    """The single values are the finest member's."""
+    finest = ensemble[0]
+    row = {"lambda": finest.lam, "mu": finest.mu, "hidden": finest.hidden, "size": finest.size}
+    row |= {"first_layer": finest.layers[0], "last_layer": finest.layers[-1]}
+    return {
+        **row,
+        "scales": min(2, len({member.size for member in ensemble})),
+        "members": " + ".join(map(str, ensemble)),
+    }

@@ -14,7 +14,6 @@ from raysgl.searching.evolution.front import front_of, hypervolume
 from raysgl.searching.evolution.nsga import Nsga2
 from raysgl.searching.options import EvolutionOptions
 
-# Without --generations: stop when this many have added less than a problem's `plateau` to the hypervolume.
 PATIENCE = 3
 OBJECTIVES = ["error", "complexity"]
 Advance = Callable[[int], object]
@@ -35,21 +34,19 @@ class Variable:
         values = low + (high - low) * shares
         return 10**values if self.logarithmic else values
 
-    def share_of(self, value: float) -> float:
-        """Of the nearest value that it can have."""
-        low, high, value = np.log10([*self.ends, max(value, 1e-30)]) if self.logarithmic else (*self.ends, value)
-        return float(np.clip((value - low) / (high - low), 0, 1)) if high > low else 0.5
-
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
+    journal: str = "generation"  # the name of its entries
     dimensions: int  # of the unit cube
     variables: list[str]  # the columns that are searched
     candidates_at: Callable[[np.ndarray], pd.DataFrame]  # from points of the unit cube
     measures: Sequence[str]  # the objectives are among them
     measure: Callable[[pd.DataFrame, Advance], list[list[float]]]
-    plateau: float
+    plateau: float  # without --generations: stop when `patience` of them have added less to the hypervolume
+    patience: int = PATIENCE
     most_generations: int
+    most_error: float = 1
     most_complex: float | None = 1  # None if the second objective has no bound
     first: Sequence[np.ndarray] = ()  # points that the first generation must have
 
@@ -75,10 +72,10 @@ def evolve(problem: Problem, options: EvolutionOptions, session: Session) -> Sea
         for number in range(planned):
             generation = problem.candidates_at(nsga.ask())
             settings = generation[problem.variables].to_numpy(float)
-            if (measures := _recalled(session, number, settings)) is None:
+            if (measures := _recalled(session, problem.journal, number, settings)) is None:
                 measures = problem.measure(generation, advance)
                 session.run.remember(
-                    "generation", f"{number:04}", {"penalties": settings.tolist(), "measures": measures}
+                    problem.journal, f"{number:04}", {"penalties": settings.tolist(), "measures": measures}
                 )
                 trained += len(generation)
             else:
@@ -90,7 +87,7 @@ def evolve(problem: Problem, options: EvolutionOptions, session: Session) -> Sea
             candidates = pd.concat(generations, ignore_index=True)
             hypervolumes.append(_hypervolume(candidates, problem))
             session.tracker.log(metrics={"hypervolume": hypervolumes[-1]}, step=number)
-            if options.generations is None and has_levelled(hypervolumes, problem.plateau):
+            if options.generations is None and has_levelled(hypervolumes, problem.plateau, problem.patience):
                 break
 
     final = candidates.merge(problem.candidates_at(nsga.survivors()).drop_duplicates())
@@ -112,8 +109,8 @@ def validating_names(dataset: Dataset, trained: list[str], options: EvolutionOpt
     return named
 
 
-def has_levelled(hypervolumes: list[float], plateau: float) -> bool:
-    return len(hypervolumes) > PATIENCE and hypervolumes[-1] <= (1 + plateau) * hypervolumes[-1 - PATIENCE]
+def has_levelled(hypervolumes: list[float], plateau: float, patience: int = PATIENCE) -> bool:
+    return len(hypervolumes) > patience and hypervolumes[-1] <= (1 + plateau) * hypervolumes[-1 - patience]
 
 
 def with_choice(front: pd.DataFrame, knee: int, pick: str | float) -> pd.DataFrame:
@@ -124,8 +121,8 @@ def with_choice(front: pd.DataFrame, knee: int, pick: str | float) -> pd.DataFra
     return front.assign(knee=(front.index == knee).astype(int), picked=(front.index == picked).astype(int))
 
 
-def _recalled(session: Session, number: int, settings: np.ndarray) -> list[list[float]] | None:
-    record = session.run.recall("generation", f"{number:04}")
+def _recalled(session: Session, journal: str, number: int, settings: np.ndarray) -> list[list[float]] | None:
+    record = session.run.recall(journal, f"{number:04}")
     if record is None:
         return None
     if np.shape(record["penalties"]) != settings.shape or not np.allclose(record["penalties"], settings):
@@ -138,5 +135,5 @@ def _hypervolume(candidates: pd.DataFrame, problem: Problem) -> float:
     if not len(front_of(first)):
         raise RaysglError("Every candidate diverged. Check the features' range, or use --normalize.")
     most_complex = problem.most_complex or first[front_of(first), 1].max()
-    reference = np.maximum(1.1 * np.array([1, most_complex]), 1e-12)
+    reference = np.maximum(1.1 * np.array([problem.most_error, most_complex]), 1e-12)
     return hypervolume(candidates[OBJECTIVES].to_numpy(), reference)

@@ -8,12 +8,12 @@ import pandas as pd
 from raysgl.data.backbone import Backbone, decoding_of
 from raysgl.features.backbones import short_name
 from raysgl.options import MachineOptions, TaskName, TrackingOptions
-from raysgl.pages import render, without_place
 from raysgl.scoring import gallery as gallery_package
 from raysgl.scoring.gallery.page import page_data
 from raysgl.scoring.gallery.records import Gallery
 from raysgl.searching.results import describe_choice
 from raysgl.searching.task_defaults import BY_TASK
+from raysgl.web.pages import render, without_place
 
 OF_THE_MACHINE = (*MachineOptions.model_fields, *TrackingOptions.model_fields, "cache_dir", "quiet", "verbose")
 COLUMNS = {
@@ -33,7 +33,7 @@ def search_page(
     overview = means.assign(saw_negatives=means["saw_negatives"].map({1: "yes", 0: ""}))
     overview = overview.reindex(columns=["method", "auc", "recall_at_threshold", "false_alarms", *COLUMNS[task]])
     overview["what_it_is"] = means["method"].map(lambda name: descriptions.get(name, "Your own detector"))
-    overview = overview.rename(columns={"recall_at_threshold": "recall"}).dropna(axis="columns", how="all")
+    overview = overview.dropna(axis="columns", how="all")
     by_category = tables["metrics"].pivot(index="category", columns="method", values="auc")[means["method"]]
     singular, plural = ("product", "products") if task == TaskName.DEFECTS else ("category", "categories")
     data, backbone = summary["data"], Backbone.from_json(summary["backbone"])

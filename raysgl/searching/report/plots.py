@@ -52,7 +52,7 @@ ACCENT, LINE, GREY = COLOURS["adae-oe"], COLOURS["adae"], "#999999"
 SVMS = ("ocsvm", "weighted-ocsvm", "eta-ocsvm", "rocsvm")
 MOST_CATEGORIES = 30
 FRONT_AXES = {
-    "defects": ("Cost in time and size, where the defaults cost 1", "Validation error"),
+    "defects": ("Milliseconds for a picture, on one core", "Expected error, where the usual setting has 1"),
     "detection": ("Share of non-zero weights", "1 − validation AUC"),
     "held-out": ("Share of non-zero weights", "Relative held-out error"),
     "paper": ("Penalty Ω", "Relative training error"),
@@ -103,13 +103,16 @@ def _legend(axes: Axes) -> None:
 
 
 def _front(candidates: pd.DataFrame, front: pd.DataFrame, objectives: str, figure: Figure) -> None:
-    axes = figure.subplots()
-    axes.plot(candidates["complexity"], candidates["error"], ".", color="#c4c4c4", markersize=4, label="candidates")
-    axes.plot(front["complexity"], front["error"], "o-", color=LINE, markersize=4, linewidth=1, label="front")
+    axes, cost = figure.subplots(), "milliseconds" if objectives == "defects" else "complexity"
+    axes.plot(candidates[cost], candidates["error"], ".", color="#c4c4c4", markersize=4, label="candidates")
+    axes.plot(front[cost], front["error"], "o-", color=LINE, markersize=4, linewidth=1, label="front")
     for _, point in front[(front["knee"] == 1) | (front["picked"] == 1)].iterrows():
-        label = f"{'knee' if point['knee'] else 'picked'}\nλ = {point['lambda']:.3g}\nμ = {point['mu']:.2f}"
+        about = (
+            f"{point[cost]:.0f} ms" if objectives == "defects" else f"λ = {point['lambda']:.3g}\nμ = {point['mu']:.2f}"
+        )
+        label = f"{'knee' if point['knee'] else 'picked'}\n{about}"
         colour = ACCENT if point["picked"] else GREY
-        axes.plot(point["complexity"], point["error"], "*", color=colour, markersize=16, label=label)
+        axes.plot(point[cost], point["error"], "*", color=colour, markersize=16, label=label)
     axes.set(xlabel=FRONT_AXES[objectives][0], ylabel=FRONT_AXES[objectives][1])
     _legend(axes)
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from raysgl.cleaning.checks.base import Check, Inspection
-from raysgl.cleaning.checks.copies.comparison import SAME, Relation
-from raysgl.cleaning.checks.copies.groups import components
 from raysgl.cleaning.checks.copies.relations import Related, find_related
 from raysgl.cleaning.checks.copies.siblings import sibling_pairs
 from raysgl.cleaning.checks.findings import Findings, Kind, Note, Report
+from raysgl.data.copies.comparison import SAME, Relation
+from raysgl.data.copies.groups import components
 from raysgl.data.splits import TEST, TRAIN, VAL
 from raysgl.errors import some_of
 

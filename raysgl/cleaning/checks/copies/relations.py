@@ -11,12 +11,12 @@ import pandas as pd
 
 from raysgl.cleaning.checks.base import Inspection
 from raysgl.cleaning.checks.blank import BLANK, BlankCheck
-from raysgl.cleaning.checks.copies import alignment
-from raysgl.cleaning.checks.copies.alignment import Match, match_sketches
-from raysgl.cleaning.checks.copies.comparison import SAME, Relation, compare_files
-from raysgl.cleaning.checks.copies.groups import Pair, Relations, group_copies
-from raysgl.cleaning.checks.copies.proposals import Wanted, nearest_pairs, spectra
 from raysgl.compute.work import Shared, Task, result, task_parts
+from raysgl.data.copies import alignment
+from raysgl.data.copies.alignment import Match, match_sketches
+from raysgl.data.copies.comparison import SAME, Relation, compare_files
+from raysgl.data.copies.groups import Pair, Relations, group_copies
+from raysgl.data.copies.proposals import Wanted, nearest_pairs, spectra
 from raysgl.data.pixels.measures import sketches
 from raysgl.features.cache import content_keys, joined_keys
 from raysgl.numerics import EMBEDDING_WIDTH, blocks, lengths, unit_rows

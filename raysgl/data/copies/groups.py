@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from raysgl.cleaning.checks.copies.comparison import SAME, Relation
+from raysgl.data.copies.comparison import SAME, Relation
 
 Pair = tuple[int, int]  # the lower position first
 ROUNDS = 3

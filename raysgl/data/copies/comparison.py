@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from raysgl.cleaning.checks.copies.alignment import SYMMETRIES, Overlay, edge_correlation, in_pixels, overlay, refine
+from raysgl.data.copies.alignment import SYMMETRIES, Overlay, edge_correlation, in_pixels, overlay, refine
 from raysgl.data.pixels import images
 from raysgl.data.pixels.decoding import Decoding
 from raysgl.data.pixels.measures import within_border
@@ -61,6 +61,19 @@ def compare_files(pairs: Sequence[tuple[str, str, np.ndarray]], decoding: Decodi
     """A worker's task. Each pair has two locations, and the warp between their sketches."""
     load = functools.lru_cache(8)(lambda location: _load(location, decoding))
     return [_relation(load(first), load(second), warp) for first, second, warp in pairs]
+
+
+def show_the_same(first: str, second: str, decoding: Decoding) -> bool:
+    """Whether no region of two files differs once aligned, whatever their noise: as in two frames of a part."""
+    one, other = _load(first, decoding), _load(second, decoding)
+    if one is None or other is None:
+        return False
+    coarse, fine = sorted((one.colours, other.colours), key=np.size)
+    fine, coarse = _shrunk(fine, 1 / _zoom(np.eye(3), fine, coarse)).astype(np.float32), coarse.astype(np.float32)
+    shrink = ALIGNED_AT / (coarse.shape[0] * coarse.shape[1]) ** 0.5
+    small_fine, small_coarse = (_shrunk(np.ascontiguousarray(pixels[..., 0]), shrink) for pixels in (fine, coarse))
+    warps = np.eye(3), refine(small_fine, small_coarse, np.eye(3), 12)
+    return any(_regions_agree(overlay(fine, coarse.shape, warp), coarse) for warp in warps)
 
 
 def _load(location: str, decoding: Decoding) -> _Picture | None:

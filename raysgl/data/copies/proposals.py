@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import dctn
 
-from raysgl.cleaning.checks.copies.approximate import Describe, Search, approximate_search
+from raysgl.data.copies.approximate import Describe, Search, approximate_search
 from raysgl.numerics import blocks, squared_distances, unit_rows
 
 EXACT_PAIRS = 2 * 10**7  # up to this many products of a query and a row, all are made
