@@ -18,7 +18,8 @@ demo: install
 	$(BIN)/python examples/drawn_parts.py runs/parts
 	$(BIN)/raysgl search runs/parts --backbone pixels --out runs/demo --overwrite
 	$(BIN)/raysgl score runs/demo runs/parts/test --out runs/demo.csv --maps runs/demo-maps --report runs/demo.html
-	@echo "Open runs/demo.html for the heat maps."
+	@echo "Open runs/demo.html for the heat maps. To run it as a line:"
+	@echo "  $(BIN)/raysgl serve runs/demo --out runs/line --watch runs/parts/test"
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
@@ -39,7 +40,7 @@ lint: install
 
 # Both need RAYSGL_DATA: see docs/benchmarks.md.
 bench: .venv/.bench
-	for name in trainer search embedding serving scale growth review million; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in trainer search embedding serving line scale growth review million; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 bench-quality: .venv/.bench
-	for name in cleaning flags small copies quick detection defects defect_variants boxes papers; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in cleaning flags small copies quick detection defects verdicts ensembles boxes papers; do $(BIN)/python -m benchmarks.$$name || exit; done

@@ -1,4 +1,4 @@
-"""Default searches for defects on six products, beside anomalib's PatchCore.
+"""Default searches for defects on the eight products, beside anomalib's PatchCore.
 
 Arguments choose among `quality`, `speed` and `growth`. The default is all. ANOMALIB names the Python of an environment
 that has anomalib.
@@ -21,12 +21,9 @@ from sklearn.metrics import roc_auc_score
 
 import raysgl
 from benchmarks.common import kept_between_runs, product_folders, show
-from benchmarks.defect_variants import Tokens, tokens_of
 from benchmarks.timing import timed
 from examples.drawn_parts import draw_product
-from raysgl.detectors.prototypes import PatchADAE
 from raysgl.searching.defects import pixels
-from raysgl.searching.defects.tuning import USUAL_SIZE
 
 FIGURES = ["auc", "pixel_auc", "aupro", "recall_at_threshold", "false_alarms"]
 TIMED = "screw"
@@ -57,39 +54,24 @@ def figures_of_patchcore(product: Path) -> dict[str, float]:
     return {"auc": roc_auc_score(is_defect, found["scores"])} | pixels.by_pixel(totals)
 
 
-def auc_at(point: pd.Series, product: Path) -> float:
-    """Of the front's point, with the usual layers and size."""
-    if (point["first_layer"], point["last_layer"], point["size"]) != (7, 10, USUAL_SIZE):
-        return np.nan
-    detector = PatchADAE(lam=point["lambda"], mu=point["mu"], hidden=int(point["hidden"]))
-    tokens = Tokens(**tokens_of(product))
-    return tokens.auc(tokens.fitted(detector, screen=False))
-
-
 @kept_between_runs
-def searched(product: Path) -> tuple[float, dict[str, Any], pd.DataFrame]:
-    """A default search's seconds, summary and front. Only the timed one has Ray and MLflow, which change nothing."""
+def searched(product: Path) -> tuple[float, dict[str, Any]]:
+    """A default search's seconds and summary. Only the timed one has Ray and MLflow, which change nothing."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "raysgl", "search", product, "--out", "run", "--quiet", "--cache-dir", "cache"]
         command += [] if product.name == TIMED else ["--workers", "0", "--no-tracking"]
         seconds = timed(lambda: subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL))
-        return seconds, json.loads(Path(folder, "run/summary.json").read_text()), pd.read_csv(f"{folder}/run/front.csv")
+        return seconds, json.loads(Path(folder, "run/summary.json").read_text())
 
 
 @kept_between_runs
 def figures_of_search(product: Path) -> dict[str, dict[str, float]]:
-    _, summary, front = searched(product)
+    _, summary = searched(product)
     ours = pd.DataFrame(summary["means"]).T.reindex(columns=FIGURES)
-    knee, best = front[front["knee"] == 1].iloc[0], front.iloc[0]
     good = len(list(product.glob("test/good/*")))
     return {
         "raysgl": ours.loc["ensemble"].to_dict() | {"good": good, "weights": summary["weights"]},
         "baselines": ours["auc"].drop("ensemble").to_dict(),
-        "knee against most accurate": {
-            "validation AUC": knee["validation_auc"] - best["validation_auc"],
-            "test AUC": 0 if knee.equals(best) else auc_at(knee, product) - auc_at(best, product),
-            "weights": knee["weights"] / best["weights"],
-        },
     }
 
 
@@ -109,7 +91,7 @@ def speed() -> None:
     """Ours is the whole command, with Ray and MLflow. Both score on one core."""
     product = product_folders()[TIMED]
     peer = json.loads(patchcore("seconds", product).splitlines()[-1])
-    seconds, summary, _ = searched(product)
+    seconds, summary = searched(product)
     ours = {"fit": seconds, "picture": summary["seconds_a_picture"], "weights": summary["weights"]}
     table = pd.DataFrame({"PatchCore": peer, "raysgl": ours})
     show(f"Seconds and weights on {TIMED}", table.assign(ratio=table["PatchCore"] / table["raysgl"]), 3)

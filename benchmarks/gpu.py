@@ -105,11 +105,12 @@ def embedding(scratch: Path) -> None:
 
 
 def defects(scratch: Path) -> None:
-    """Patch tokens, and a detector on them."""
+    """Patch tokens, in a batch and alone, and a member whose folds train as one stack."""
     from PIL import Image
     from sklearn.metrics import roc_auc_score
 
-    from raysgl.detectors.defects import DefectDetector
+    from raysgl.detectors.defects import log_of_worst
+    from raysgl.detectors.members import Recipe, cross_fit
     from raysgl.detectors.prototypes import PatchADAE
     from raysgl.features import backbones
     from raysgl.features.patches import embed_patches, for_patches, layer_choices
@@ -123,11 +124,14 @@ def defects(scratch: Path) -> None:
     def detect(device: str) -> None:
         patches = [bands.patches() for bands in embed_patches(backbone, list(map(Image.open, [*train, *test])), device)]
         tokens[device] = patches[0].rows()
-        detector = DefectDetector(patch_detector=PatchADAE(device=device)).fit(
-            patches[: len(train)], tokens[device][:0]
-        )
-        scores = [detector.inspect(picture).score for picture in patches[len(train) :]]
+        recipe, everything = Recipe(PatchADAE(), 50_000, has_layout=True, seed=0).on(device), np.arange(len(train))
+        member = cross_fit(recipe, patches[: len(train)], tokens[device][:0], everything, is_final=True).member
+        scores = [log_of_worst(member.log_errors(picture).patches.ravel(), 5) for picture in patches[len(train) :]]
         areas[device] = roc_auc_score([path.parent.name != "good" for path in test], scores)
+
+    pictures = list(map(Image.open, test[:4]))
+    together, alone = embed_patches(backbone, pictures, DEVICE)[-1], embed_patches(backbone, pictures[-1:], DEVICE)[0]
+    np.testing.assert_array_less(0.998, (together.patches().rows() * alone.patches().rows()).sum(axis=1))
 
     seconds = {device: timed(partial(detect, device)) for device in {DEVICE, "cpu"}}
     np.testing.assert_array_less(0.99, (tokens[DEVICE] * tokens["cpu"]).sum(axis=1))

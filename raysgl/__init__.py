@@ -1,4 +1,7 @@
-"""Find the wrong pictures in an image dataset. Everything public is named here, and imported when first used."""
+"""Find what is wrong in your pictures: defects on a line's parts, and wrong pictures in a dataset.
+
+Everything public is named here, and imported when first used.
+"""
 
 import importlib
 import warnings
@@ -7,17 +10,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from raysgl.api import (
         clean,
+        compare,
         embed,
         evaluate,
         export,
         export_model,
         inspect,
+        learn,
         load,
         quarantine,
         restore,
         review,
         score,
         search,
+        serve,
         ui,
     )
     from raysgl.detectors.adae import ADAE
@@ -49,17 +55,20 @@ __all__ = [
     "SGLAutoencoder",
     "WeightedOCSVM",
     "clean",
+    "compare",
     "embed",
     "evaluate",
     "export",
     "export_model",
     "inspect",
+    "learn",
     "load",
     "quarantine",
     "restore",
     "review",
     "score",
     "search",
+    "serve",
     "ui",
 ]
 

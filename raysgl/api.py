@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 from raysgl.cleaning.options import CleanOptions
 from raysgl.config import read_config
 from raysgl.errors import RaysglError
+from raysgl.line.options import CompareOptions, LearnOptions, ServeOptions
 from raysgl.options import (
     NO_FLAG,
     EmbedOptions,
@@ -21,6 +22,7 @@ from raysgl.options import (
     InspectOptions,
     ModelOptions,
     Options,
+    ReadingOptions,
     RunOptions,
     ScoreOptions,
     field_name,
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 
     from raysgl.cleaning.results import ExportResult
     from raysgl.data.inspect import InspectResult
+    from raysgl.line.compare import Comparison
     from raysgl.results import Result, ScoreResult
     from raysgl.scoring.categories import Models
     from raysgl.scoring.products import ProductModels
@@ -158,6 +161,71 @@ def score(
     return score_with(
         location, request.source, request.out, request.options, fitting.with_fitted_models, cleaning.score
     )
+
+
+@_command(ServeOptions)
+def serve(run: Location, *, out: Location | None = None, **options: Any) -> None:
+    """Judge pictures from HTTP, folders and cameras, and serve the operator's page, until interrupted.
+
+    run: the folder of a finished `search` for defects; or a line, to go on where that stopped.
+    out: the line's folder, for its record.
+    {options}
+
+    >>> raysgl.serve("runs/search", out="line", watch="inbox")
+    """
+    from raysgl.line.serve import serve as serve_line
+
+    given = _given(ServeOptions, {**options, "out": out})
+    given.pop("data", None)
+    serve_line(os.path.expanduser(run), _expanded(given.pop("out", None)), given)
+
+
+@_command(LearnOptions)
+def learn(line: Location, *, out: Location | None = None, **options: Any) -> "Comparison":
+    """Make a new run from the run that a line serves and its marks, and compare the two.
+
+    line: the folder that `serve` keeps.
+    out: the new run's folder. The default is a new temporary one.
+    {options}
+
+    >>> raysgl.learn("line", out="runs/second")
+    """
+    from raysgl.line.learn import learn as learn_marks
+
+    def retrain(data: str, run: str, folder: str) -> None:
+        evaluate(
+            data,
+            out=folder,
+            from_run=run,
+            task="defects",
+            methods="ensemble",
+            workers=0,
+            tracking=False,
+            **_as_trained(run),
+        )
+
+    given = _given(LearnOptions, {**options, "out": out})
+    folder = _expanded(given.pop("out", None)) or _temporary("learn")
+    return learn_marks(os.path.expanduser(line), folder, LearnOptions.parse(given), retrain)
+
+
+@_command(CompareOptions)
+def compare(run: Location, new_run: Location, data: Data = None, **options: Any) -> "Comparison":
+    """Put two runs for defects side by side.
+
+    run, new_run: their folders.
+    data: good pictures and defects, of which the test split is used; or a line. The default is the marked pictures of
+        the line that `new_run` has learnt from.
+    {options}
+
+    >>> raysgl.compare("runs/search", "runs/second", "parts").pictures
+    """
+    from raysgl.line.compare import compare as compare_runs
+
+    given = _given(CompareOptions, {**options, "data": data})
+    data, _ = given.pop("data", None), given.pop("out", None)
+    source = None if data is None else _source(data)
+    return compare_runs(os.path.expanduser(run), os.path.expanduser(new_run), source, CompareOptions.parse(given))
 
 
 @_command(EmbedOptions)
@@ -395,9 +463,7 @@ def _request(
     kind: type[Kind], data: Data, category: Any, out: Location | None, keywords: Mapping[str, Any]
 ) -> _Request[Kind]:
     """Keywords win over the configuration file, that over a preset, and that over what RUN has stored."""
-    given = _without_unset({**keywords, "data": data, "out": out})
-    if config := given.pop("config", None):
-        given = kind.merged(read_config(config, kind), given)
+    given = _given(kind, {**keywords, "data": data, "out": out})
     data, folder = given.pop("data", None), _expanded(given.pop("out", None))
     if category is None and _labels_rows(given.get("categories"), data):
         category = given.pop("categories")
@@ -408,6 +474,28 @@ def _request(
 
         stored = options_to_inherit(kind, given, folder)
     return _Request(source, folder, kind.parse(given, stored))
+
+
+def _given(kind: type[Options], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    given = _without_unset(keywords)
+    config = given.pop("config", None)
+    return kind.merged(read_config(config, kind), given) if config else given
+
+
+def _as_trained(run: str) -> dict[str, Any]:
+    """The options of a run that say what it was trained on, and how."""
+    from raysgl.runs.folder import RunFolder
+
+    stored = RunFolder(run).marker.options
+    kept = [
+        *ReadingOptions.model_fields.keys() - {"cache_dir"},
+        "negatives",
+        "false_alarms",
+        "seed",
+        "rounds",
+        "epochs",
+    ]
+    return {key: stored.get(key) for key in kept}
 
 
 def _source(data: Data, category: Any = None) -> Any:

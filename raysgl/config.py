@@ -7,10 +7,11 @@ import yaml
 
 from raysgl.cleaning.options import CleanOptions
 from raysgl.errors import RaysglError, describe, unknown
+from raysgl.line.options import ServeOptions
 from raysgl.options import Options, ScoreOptions, field_name
 from raysgl.searching.options import EvaluateOptions, SearchOptions
 
-EVERY_COMMAND: tuple[type[Options], ...] = (SearchOptions, EvaluateOptions, CleanOptions, ScoreOptions)
+EVERY_COMMAND: tuple[type[Options], ...] = (SearchOptions, EvaluateOptions, CleanOptions, ScoreOptions, ServeOptions)
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 2  # options, and lists of values
 

@@ -16,6 +16,7 @@ from raysgl.urls import shown_url
 
 DEFAULT_THRESHOLD = 0.5
 SWITCH, NO_FLAG = "switch", "no flag"  # in place of a metavar
+REPEATED: dict[str, Any] = {"json_schema_extra": {"repeated": True}}  # of a flag that may be given several times
 
 
 def option(default: Any, metavar: str, help: str, **limits: Any) -> Any:

@@ -13,6 +13,7 @@ from raysgl.cli.grouping import GroupedCommand, GroupedOption, OrderedGroup
 from raysgl.cli.moves import print_moves, print_returns
 from raysgl.config import read_config
 from raysgl.errors import RaysglError
+from raysgl.line.options import CompareOptions, LearnOptions, ServeOptions
 from raysgl.options import NO_FLAG, SWITCH, EmbedOptions, InspectOptions, Options, ScoreOptions, flag
 from raysgl.searching.options import EvaluateOptions, SearchOptions
 
@@ -23,16 +24,20 @@ _run = click.argument("run", type=_path)
 _data = click.option("--data", metavar="DATA", type=_path, help="Where DATA is, if it has moved or needs a secret.")
 
 
-def _options(command: type[Options], out: str | None) -> Callable[[Command], Command]:
+def _options(command: type[Options], out: str | None, *, takes_data: bool = True) -> Callable[[Command], Command]:
     """DATA, --out and the command's options. Unset ones are None, so that --config can fill them."""
-    decorators: list[Callable[[Command], Command]] = [click.argument("data", required=False, type=_path)]
+    decorators: list[Callable[[Command], Command]] = []
+    if takes_data:
+        decorators.append(click.argument("data", required=False, type=_path))
     if out:
-        decorators.append(click.option("--out", metavar=out, type=_path, help="Where the results go. Required."))
+        about = "The folder for the line's record." if out == "LINE" else "Where the results go. Required."
+        decorators.append(click.option("--out", metavar=out, type=_path, help=about))
     decorators += [_flag(command, key) for key, field in command.model_fields.items() if field.title != NO_FLAG]
-    decorators += [
-        click.option("--config", metavar="FILE.yaml", type=_path, help="Any of these options. Flags win."),
-        _json,
-    ]
+    decorators.append(
+        click.option("--config", metavar="FILE.yaml", type=_path, help="Any of these options. Flags win.")
+    )
+    if command is not ServeOptions:  # which has no result
+        decorators.append(_json)
 
     def decorate(function: Command) -> Command:
         for decorator in reversed(decorators):
@@ -49,6 +54,10 @@ def _flag(command: type[Options], key: str) -> Callable[[Command], Command]:
         return click.option(f"{name}/--no-{name[2:]}", key, default=None, **about)
     if metavar == "GLOB":
         return click.option(name, key, metavar=metavar, multiple=True, callback=_joined, **about)
+    if command.model_fields[key].json_schema_extra:
+        return click.option(
+            name, key, metavar=metavar, multiple=True, callback=lambda *given: given[2] or None, **about
+        )
     return click.option(name, key, metavar=metavar, **about)
 
 
@@ -71,7 +80,7 @@ def _print_result(result: Any, as_json: bool) -> None:
 def raysgl() -> None:
     """Find what is wrong in your pictures.
 
-    To find defects, start with `raysgl search GOOD_PICTURES --task defects --out RUN`, then `score`.
+    To find defects, start with `raysgl search GOOD_PICTURES --task defects --out RUN`, then `score` or `serve`.
 
     To clean a dataset, start with `raysgl clean DATA --out RUN`, then `review` and `export`.
 
@@ -107,6 +116,32 @@ def clean(**options: Any) -> None:
 def score(run: str, **options: Any) -> None:
     """Judge new images with a run's models."""
     _call(ScoreOptions, run, **options)
+
+
+@raysgl.command(cls=GroupedCommand)
+@_run
+@_options(ServeOptions, "LINE", takes_data=False)
+def serve(run: str, **options: Any) -> None:
+    """Judge a line's pictures as they come. RUN may be a LINE, to go on with it."""
+    with contextlib.suppress(KeyboardInterrupt):
+        library.serve(run, **options)
+
+
+@raysgl.command(cls=GroupedCommand)
+@click.argument("line", type=_path)
+@_options(LearnOptions, "NEW_RUN", takes_data=False)
+def learn(line: str, **options: Any) -> None:
+    """Make a new run from the marks on a line's pictures."""
+    _call(LearnOptions, line, **options)
+
+
+@raysgl.command(cls=GroupedCommand)
+@_run
+@click.argument("new_run", type=_path)
+@_options(CompareOptions, None)
+def compare(run: str, new_run: str, as_json: bool, **options: Any) -> None:
+    """Put two runs for defects side by side, on DATA or on the marked pictures."""
+    _print_result(library.compare(run, new_run, **options), as_json)
 
 
 @raysgl.command(cls=GroupedCommand)

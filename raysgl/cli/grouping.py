@@ -42,5 +42,5 @@ class GroupedCommand(click.Command):
 
 class OrderedGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        first = ["clean", "review", "export", "quarantine", "restore", "inspect", "score", "search", "evaluate"]
+        first = ["search", "score", "serve", "learn", "compare", "clean", "review", "export", "quarantine", "restore"]
         return [*first, *(name for name in self.commands if name not in first)]

@@ -23,9 +23,13 @@ class LayoutAutoencoder:
     scales: np.ndarray  # (CELLS²,): where good pictures vary more, an error counts less
 
     @classmethod
-    def fit(cls, pictures: np.ndarray) -> "LayoutAutoencoder":
+    def fit(cls, pictures: np.ndarray, *, projected: bool = False) -> "LayoutAutoencoder":
+        """If the features are `projected` already, they stay as they are."""
         centred = (pictures - pictures.mean(axis=0)).reshape(-1, pictures.shape[2])
-        projection = np.linalg.eigh(centred.T @ centred)[1][:, -WIDTH:]
+        if projected:
+            projection = np.eye(pictures.shape[2], dtype=np.float32)
+        else:
+            projection = np.linalg.eigh(centred.T @ centred)[1][:, -WIDTH:]
         rows = (centred @ projection).reshape(len(pictures), -1)
         strongest = np.linalg.eigh(rows @ rows.T)[1][:, ::-1][:, : min(UNITS, len(rows) // 3)]
         units = unit_rows(strongest.T @ rows)

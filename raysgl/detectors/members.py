@@ -15,6 +15,7 @@ FOLDS = 5
 DRIFT = 0.4  # this much of what all of a picture's patches share, in logarithms, is put down to light or focus
 COLOUR_WEIGHT = 2.0  # beside a token of length 1, which says little about colour
 FLOOR = 1e-6
+SKETCH_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Patches:
 
     def mean_token(self) -> np.ndarray:
         return self.rows().mean(axis=0)
+
+    def sketch(self) -> np.ndarray:
+        """A small grey square, from 0 to 1."""
+        return stretched(self.colours.mean(axis=2), (SKETCH_SIDE, SKETCH_SIDE)).astype(np.float16)
 
 
 class LogErrors(NamedTuple):
@@ -56,7 +61,11 @@ class Member:
         of_patches = _discounted_logs(errors, DRIFT)
         if self.layout is None:
             return LogErrors(of_patches, np.zeros((1, 1), np.float32))
-        return LogErrors(of_patches, _discounted_logs(self.layout.errors(picture.cells()), self.layout_drift))
+        return LogErrors(of_patches, self.layout_log_errors(picture.cells()))
+
+    def layout_log_errors(self, cells: np.ndarray) -> np.ndarray:
+        assert self.layout is not None
+        return _discounted_logs(self.layout.errors(cells), self.layout_drift)
 
     @property
     def weight_count(self) -> int:

@@ -17,6 +17,8 @@ class Memory(BaseEstimator):
     good_: Examples = field(init=False)
     defects_: Examples = field(init=False)
     cells_: list[np.ndarray] = field(init=False)  # for each member, the good pictures in its layout's projection
+    sketches_: np.ndarray = field(init=False)  # of the first good pictures, as `Patches.sketch` gives them
+    measures_: np.ndarray = field(init=False)  # their `usability.Measures`
     held_out_scores_: np.ndarray = field(init=False)  # of the good pictures
 
     def _restore(self) -> None:

@@ -17,7 +17,7 @@ from raysgl.numerics import nearest, unit_rows
 if TYPE_CHECKING:
     import torch
 
-# `benchmarks/defect_variants.py choices` measures these with each product left out.
+# `benchmarks/ensembles.py boosting` measures the first two.
 BOOST = 4  # a later round draws rows in proportion to this power of their error
 RIDGE = 2.0  # on the covariance of the residuals, in units of its mean variance
 COARSE_UNITS = 256  # whose residuals give that covariance

@@ -75,7 +75,7 @@ def run_quick(backbone: Backbone, squares: np.ndarray, threads: int = 1) -> np.n
     return np.stack([session.run(None, {name: picture})[0] for picture in pictures])
 
 
-@functools.lru_cache(4)  # an ensemble may have three depths, and a server two runs
+@functools.lru_cache(8)  # for each depth in an ensemble, with one thread and with all
 def _session(folder: str, side: int, layers: tuple[int, ...], exact: bool, threads: int) -> Any:
     from raysgl.features.graph import model_of
 

@@ -24,6 +24,7 @@ from raysgl.scoring.regions import FlawedRegion, counted, outlines_of
 
 CLEARED = 0.05  # a picture whose flaws are too small scores this far below the threshold
 COLUMNS = ["x", "y", "verdict", "model", "threshold", "regions", "area", "left", "top", "right", "bottom"]
+PLACES = dict.fromkeys(("x", "y", "left", "top", "right", "bottom"), "Int64")  # whole numbers that may be missing
 
 
 class Verdict(StrEnum):
@@ -79,6 +80,15 @@ class DefectVerdict:
         worst = self.regions[0]._asdict() if self.regions else {}
         return row | {side: worst.get(side) for side in ("left", "top", "right", "bottom")}
 
+    def row(self, path: str, filed: str, split: str, content: str) -> dict[str, Any]:
+        """A whole row of scores, for a picture that is `filed` under a category."""
+        category = self.product or filed
+        finding = self.verdict.value if self.inspected else UNREADABLE
+        row = {"path": path, "category": category, "split": split, "content": content, "duplicate_of": ""}
+        row |= {"suggested_category": "" if category == filed else category}
+        row |= {"findings": finding if self.is_flagged else "", "action": "remove" if self.is_flagged else "keep"}
+        return row | self.cells()
+
     def region_list(self) -> list[dict[str, float]]:
         return [region._asdict() for region in self.regions]
 
@@ -117,8 +127,11 @@ class DefectJudge:
         return replace(worst, reason=f"{worst.reason}, on page {number + 1}") if worst.reason else worst
 
     def unreadable(self, problem: str, filed: str) -> DefectVerdict:
+        return self.unusable(f"{UNREADABLE}: {problem}", filed)
+
+    def unusable(self, reason: str, filed: str) -> DefectVerdict:
         product = self.products.get(filed) or next(iter(self.products.values()))
-        return DefectVerdict(Verdict.UNUSABLE, filed, 1.0, f"{UNREADABLE}: {problem}", self.model, product.threshold)
+        return DefectVerdict(Verdict.UNUSABLE, filed, 1.0, reason, self.model, product.threshold)
 
     def verdict(self, views: Sequence[Patches], size: Size, filed: str) -> DefectVerdict:
         """As the product that it is filed under or, if that is unknown, as the one that it is most like."""

@@ -12,7 +12,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from PIL import Image
 from threadpoolctl import ThreadpoolController
 
-from raysgl.compute.devices import CUDA
+from raysgl.compute.devices import CPU, CUDA
 from raysgl.data.pixels import images
 from raysgl.data.pixels.decoding import Decoding
 from raysgl.errors import describe
@@ -99,8 +99,9 @@ class Inspector(Generic[Verdict]):
 
     def _judged(self, pictures: list[Image.Image], filed: list[str]) -> Sequence[Verdict]:
         try:
-            with _one_blas_thread():
-                return self._judge.judge(pictures, filed, self._device)
+            with _one_blas_thread() as threads:
+                shares_the_cores = self._device == EVERY_CORE and threads > 1
+                return self._judge.judge(pictures, filed, CPU if shares_the_cores else self._device)
         except MemoryError:
             if len(pictures) == 1:
                 return [self._judge.unreadable("not enough memory to judge it", filed[0])]
@@ -115,13 +116,14 @@ class _SharedLimit:
         self._limit: Any = None
 
     @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def __call__(self) -> Iterator[int]:
+        """Gives how many threads are within it."""
         with self._lock:
             if not self._users:
                 self._limit = _thread_pools().limit(limits=1, user_api="blas")
             self._users += 1
         try:
-            yield
+            yield self._users
         finally:
             with self._lock:
                 self._users -= 1

@@ -65,7 +65,7 @@ class ProductModels(SavedModels[ProductModel]):
             row = verdict.cells() | {"suggested_category": "" if verdict.product == name else verdict.product}
             row["region_list"] = verdict.region_list()
             rows.append(row | {"heatmap": verdict.heatmap()} if maps else row)
-        return pd.DataFrame(rows, columns=[*COLUMNS, "heatmap"] if maps else COLUMNS)
+        return pd.DataFrame(rows, columns=[*COLUMNS, "heatmap"] if maps else COLUMNS).astype(defects.PLACES)
 
     def judge(self, threshold: float = DEFAULT_THRESHOLD) -> DefectJudge:
         """For an `Inspector`. `threshold` is a probability."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from raysgl.compute.pool import open_pool
 from raysgl.compute.progress import Progress
 from raysgl.compute.work import Pool
+from raysgl.data.pixels.video import is_video_file
 from raysgl.data.sources import Source
 from raysgl.errors import RaysglError
 from raysgl.options import ModelOptions, ScoreOptions, TaskName
@@ -12,7 +13,7 @@ from raysgl.results import ScoreResult
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.inputs import list_data
 from raysgl.runs.outputs import check_apart_from_data, check_output_file
-from raysgl.scoring import score_categories, score_defects
+from raysgl.scoring import score_categories, score_defects, score_video
 from raysgl.scoring.categories import Models
 from raysgl.scoring.products import ProductModels
 from raysgl.scoring.store import read_index
@@ -43,6 +44,9 @@ def score(
         check_output_file(location)
     with open_pool(options, progress, impatient=True) as pool:
         models = open_models(open_run(run, pool, progress), options)
+        if isinstance(models, ProductModels) and isinstance(source, str) and is_video_file(source):
+            with score_video.as_dataset(source) as frames:
+                return score_video.score(Scoring(frames, out, options, pool, progress), models)
         reading = {"every_file": True} if isinstance(models, ProductModels) else {}
         dataset = list_data(source, options, progress, need_categories=False, **reading)
         dataset = dataset.only(options.categories)

@@ -18,7 +18,7 @@ from raysgl.features.tokens import pictures_in_a_task
 from raysgl.numerics import blocks
 from raysgl.results import ScoreResult
 from raysgl.runs.outputs import check_output
-from raysgl.scoring.defects import DefectJudge, DefectVerdict, Verdict
+from raysgl.scoring.defects import PLACES, DefectJudge, DefectVerdict, Verdict
 from raysgl.scoring.gallery.page import MOST_SCORED, write_score_report
 from raysgl.scoring.gallery.records import Heat
 from raysgl.scoring.heatmaps import as_png
@@ -52,8 +52,12 @@ def score(scoring: Scoring, models: ProductModels) -> ScoreResult:
             "A run for defects looks at parts of pictures, and this DATA has only features. Give the pictures."
         )
     _check_maps(options.maps, dataset)
-    rows, heats = _inspected(scoring, models)
-    judged = pd.DataFrame(rows).astype(dict.fromkeys(("x", "y", "left", "top", "right", "bottom"), "Int64"))
+    return finish(scoring, models, *_inspected(scoring, models))
+
+
+def finish(scoring: Scoring, models: ProductModels, rows: list[dict[str, Any]], heats: dict[str, Heat]) -> ScoreResult:
+    dataset, options = scoring.dataset, scoring.options
+    judged = pd.DataFrame(rows).astype(PLACES)
     result = scoring.finish(judged, models.method)
     if options.report:
         seen = replace(dataset, backbone=models.index.backbone)
@@ -77,10 +81,9 @@ def _inspected(scoring: Scoring, models: ProductModels) -> tuple[list[dict[str, 
     with scoring.progress.bar("Scoring", len(table), "images") as advance:
         for part, outcome in scoring.pool.map(tasks):
             for listed, (verdict, content, png) in zip(part.itertuples(), result(outcome, "Scoring"), strict=True):
-                rows[listed.Index] = _row(listed, verdict, content)
+                rows[listed.Index] = row_of(verdict, listed.path, listed.category, listed.split, content)
                 if png:
-                    with files.writing(f"{options.maps}/{map_name(listed.path)}") as file:
-                        file.write(png)
+                    write_map(str(options.maps), listed.path, png)
                 if verdict.inspected:
                     worst.append((verdict.probability, verdict.score, listed.path, Heat.of(verdict)))
                 else:
@@ -88,18 +91,22 @@ def _inspected(scoring: Scoring, models: ProductModels) -> tuple[list[dict[str, 
             worst = heapq.nlargest(MOST_SCORED, worst, key=lambda entry: entry[:3])
             advance(len(part))
     broken, dataset.broken = dataset.broken, []
-    refused = [_row(one, judge.unreadable(one.problem, one.category), one.content) for one in broken]
+    refused = [
+        row_of(judge.unreadable(one.problem, one.category), one.path, one.category, one.split, one.content)
+        for one in broken
+    ]
     return [*(rows[number] for number in range(len(table))), *refused], {path: heat for _, _, path, heat in worst}
 
 
-def _row(listed: Any, verdict: DefectVerdict, content: str) -> dict[str, Any]:
-    category, cells = verdict.product or listed.category, verdict.cells()
-    row = {"path": listed.path, "category": category, "split": listed.split, "content": content}
-    row["suggested_category"] = "" if category == listed.category else category
-    if verdict.verdict is Verdict.UNUSABLE:
-        return row | cells | {"findings": "unusable" if verdict.inspected else UNREADABLE, "detail": verdict.reason}
-    detail = "It is worst at x = {x}, y = {y}.".format_map(cells)
-    return row | cells | {"findings": "defect" if verdict.is_flagged else "", "detail": detail}
+def write_map(folder: str, path: str, png: bytes) -> None:
+    with files.writing(f"{folder}/{map_name(path)}") as file:
+        file.write(png)
+
+
+def row_of(verdict: DefectVerdict, path: str, filed: str, split: str, content: str) -> dict[str, Any]:
+    row = verdict.row(path, filed, split, content)
+    is_unusable = verdict.verdict is Verdict.UNUSABLE
+    return row | {"detail": verdict.reason if is_unusable else "It is worst at x = {x}, y = {y}.".format_map(row)}
 
 
 def map_name(path: str) -> str:

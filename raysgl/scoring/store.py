@@ -101,7 +101,7 @@ def write_model_file(run: RunFolder, category: str, method: str, data: bytes) ->
     return file
 
 
-def write_index(run: RunFolder, index: Index) -> None:
+def write_index(run: RunFolder, index: Index, name: str = INDEX) -> None:
     categories = {
         category: {method: entry.to_json() for method, entry in entries.items()}
         for category, entries in index.entries.items()
@@ -112,14 +112,14 @@ def write_index(run: RunFolder, index: Index) -> None:
     record |= {"name": index.name, "members": [member.record() for member in index.members]}
     record |= {"region": index.region and index.region.to_json(), "min_area": index.min_area}
     record |= {"picture_size": index.picture_size}
-    run.write_json(INDEX, record | {"basis": index.basis, "learned_from": dict(index.learned_from)}, indent=None)
+    run.write_json(name, record | {"basis": index.basis, "learned_from": dict(index.learned_from)}, indent=None)
 
 
-def read_index(run: RunFolder) -> Index:
-    if not run.exists(INDEX):
+def read_index(run: RunFolder, name: str = INDEX) -> Index:
+    if not run.exists(name):
         raise RaysglError(f"{run} holds no models. Give a finished run of clean, search or evaluate.")
-    record = run.read_json(INDEX, FORMAT)
-    with reaching(f"read {INDEX} in {run}"):
+    record = run.read_json(name, FORMAT)
+    with reaching(f"read {name} in {run}"):
         entries = {
             category: {method: ModelEntry.from_json(entry) for method, entry in saved.items()}
             for category, saved in record["categories"].items()

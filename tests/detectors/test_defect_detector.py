@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from raysgl.detectors.defects import DefectDetector, Patches
+from raysgl.detectors.defects import log_of_worst
+from raysgl.detectors.members import LogErrors, Patches, Recipe, cross_fit, fused
 from raysgl.detectors.prototypes import PatchADAE
+from raysgl.numerics import robust_spread
 
 
 def test_a_change_of_the_whole_picture_counts_less_than_a_flaw_as_strong():
@@ -15,7 +17,18 @@ def test_a_change_of_the_whole_picture_counts_less_than_a_flaw_as_strong():
     def picture(added=0):
         return Patches(texture + rng.normal(0, 0.05, texture.shape) + added, np.zeros((10, 10, 3)))
 
-    detector = DefectDetector(patch_detector=PatchADAE(), layout_weight=0, screen=False)
-    detector.fit([picture() for _ in range(30)], np.empty((0, 16), np.float32))
-    good, drifted, flawed = (detector.inspect(picture(added)).score for added in (0, change, change * in_one_corner))
-    assert good + 4 < drifted < flawed
+    recipe, pictures = Recipe(PatchADAE(), 50_000, has_layout=False, seed=0), [picture() for _ in range(30)]
+    fitted = cross_fit(recipe, pictures, np.empty((0, 16), np.float32), np.arange(30), is_final=True)
+    spread = robust_spread(np.array([log_of_worst(errors.patches.ravel(), 5) for errors in fitted.held_out]))
+    good, drifted, flawed = (
+        log_of_worst(fitted.member.log_errors(picture(added)).patches.ravel(), 5)
+        for added in (0, change, change * in_one_corner)
+    )
+    assert good + 4 * spread < drifted < flawed
+
+
+def test_members_that_agree_on_a_place_outweigh_the_noise_of_one():
+    fine, coarse = np.zeros((8, 8), np.float32), np.zeros((4, 4), np.float32)
+    fine[0, 0], fine[7, 7], coarse[0, 0] = 2, 3, 2
+    errors = fused([LogErrors(grid, np.zeros((1, 1))) for grid in (fine, coarse)], np.array([0.5, 0.5]))
+    assert (errors.patches[0, 0], errors.patches[7, 7]) == (2, 1.5)

@@ -30,7 +30,7 @@ def test_it_finds_the_flaws_and_says_where(parts, inspected):
         "chip",
         "missing hole",
     }
-    assert "Too few good pictures to promise 2% false alarms: that takes 49" in repr(inspected)
+    assert "It rests on 30 good parts, so expect" in repr(inspected)
     scores = raysgl.score(inspected.out, parts / "test/stain", maps="maps", workers=0).scores
     for row in scores.itertuples():
         mask = np.asarray(Image.open(parts / "ground_truth/stain" / row.path.replace(".jpg", "_mask.png")))
@@ -93,8 +93,7 @@ def test_good_pictures_alone_are_enough_and_a_stray_defect_is_named(parts):
         shutil.copy(parts / f"test/{flaw}/000.jpg", f"good/{flaw}.jpg")
     result = raysgl.evaluate("good", task="defects", out="run", methods="ensemble", **LOCAL, backbone="pixels")
     suspects = pd.read_csv("run/tables/suspects.csv").sort_values("score", ascending=False)["path"]
-    assert set(suspects[:2]) == {"stain.jpg", "chip.jpg"}
-    assert len(suspects) <= 3  # a dirty folder is screened more strictly
+    assert set(suspects) == {"stain.jpg", "chip.jpg"}
     assert "no defects to test on" in repr(result)
     assert raysgl.load("run").score(sorted(parts.glob("test/stain/*")))["outlier"].all()
 
@@ -158,7 +157,7 @@ def test_the_report_follows_its_slider_and_score_agrees(parts, inspected, browse
     page.on("pageerror", lambda error: problems.append(error))
     page.goto(Path(inspected.out, "report.html").as_uri())
     recall = inspected.means["recall_at_threshold"][0]
-    expect(page.locator("h1")).to_contain_text(f"Of 100 defects it catches {100 * recall:.0f}")
+    expect(page.locator("h1")).to_contain_text(f"It catches {12 * recall:.0f} of 12 defects")
     page.locator("#threshold").fill("28")
     threshold = float(page.inner_text("#flag").removeprefix("--threshold "))
     scored = raysgl.score(inspected.out, parts / "test", threshold=threshold, report="scores.html", workers=0).scores
@@ -187,3 +186,12 @@ def test_a_wide_real_picture_is_seen_whole_in_tiles(backbone, real_data, need_ba
     assert abs(verdict["x"] - 1575) < 30
     (exported,) = onnx_outputs("run", [save(flawed, Path("flawed.png"))])
     np.testing.assert_allclose(exported["heatmap"][0].astype(int), verdict["heatmap"], atol=12)
+
+
+@pytest.mark.slow
+def test_the_auc_on_a_real_product(real_data, need_backbone):
+    need_backbone("dinov2-small")
+    options = {"sizes": 224, "population": 2, "generations": 1, "methods": "ensemble"}
+    means = raysgl.search(real_data / "defects/bottle", **options, **LOCAL).means.iloc[0]
+    assert means["auc"] > 0.99
+    assert means["recall_at_threshold"] > 0.9 > 0.1 >= means["false_alarms"]

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import secrets
-import socket
 import sys
 import threading
 import webbrowser
@@ -11,9 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
-import uvicorn
-from fastapi import FastAPI, HTTPException, Query, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi import FastAPI, HTTPException, Query, Response
+from fastapi.responses import HTMLResponse
 
 from raysgl.cleaning.cleaned import Choices
 from raysgl.cleaning.export import export
@@ -26,7 +24,7 @@ from raysgl.cleaning.review.state import Change, Review
 from raysgl.data.backbone import decoding_of
 from raysgl.data.sources import Source
 from raysgl.errors import RaysglError
-from raysgl.web.guard import guard
+from raysgl.web.serving import guarded_app, link_to, listen, run_app
 
 BATCH = 24  # cards that a queue sends at a time
 IDLE_SECONDS = 2.0  # after the last decision, the run's tables are written
@@ -97,13 +95,7 @@ class SharedReview:
 
 
 def create_app(shared: SharedReview, token: str) -> FastAPI:
-    app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
-    app.middleware("http")(guard(token))
-
-    @app.exception_handler(RaysglError)
-    def explain(_: Request, error: RaysglError) -> Response:
-        return JSONResponse({"detail": str(error)}, 400)
-
+    app = guarded_app(token, "review")
     _add_looking(app, shared)
     _add_changing(app, shared)
     return app
@@ -207,18 +199,13 @@ def _checked(review: Review, item: int) -> int:
 
 def serve(run: str, port: int, data: Source | None = None) -> None:
     shared, token = SharedReview(run, data), secrets.token_urlsafe(24)
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        cause = os.strerror(error.errno or 0)
-        raise RaysglError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from error
-    link = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
+    listener = listen("127.0.0.1", port)
+    link = link_to(listener, token)
     print(f"Review at {link}\nCtrl-C stops it. Every decision is saved as you make it.", flush=True)
     if sys.stdout.isatty() and "SSH_CONNECTION" not in os.environ:
         threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
-    settings = uvicorn.Config(create_app(shared, token), log_config=None, access_log=False, timeout_graceful_shutdown=2)
     try:
         with listener:
-            uvicorn.Server(settings).run([listener])
+            run_app(create_app(shared, token), listener)
     finally:
         shared.write_tables()

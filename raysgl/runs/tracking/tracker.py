@@ -85,6 +85,10 @@ class Tracker:
         """Copy these files of a RUN to the parent, and with `model_metrics` its models as a pyfunc model."""
         self._send({"run": run, "files": files, "model_metrics": model_metrics})
 
+    def register(self, name: str) -> None:
+        """Make the attached model the next version of a registered one."""
+        self._send({"register": name})
+
     def finish(self, *, failed: bool = False) -> str | None:
         """Wait until all is logged, or the store has stayed away for too long. Gives the parent run's id."""
         if self._process is None:

@@ -76,6 +76,8 @@ class Writer:
                 self._client.set_terminated(self._runs[key].info.run_id, record["end"])
         elif "files" in record:
             self._attach(RunFolder(record["run"]), record["files"], record["model_metrics"])
+        elif "register" in record:
+            self._register(record["register"])
         elif "replaces" in record:
             self._mark_replaced(record["replaces"])
         elif "categories" in record:
@@ -186,7 +188,7 @@ class Writer:
         if any(model.tags.get("raysgl.index") == version and model.status == "READY" for model in earlier):
             return
         search, method = self._run(()).info.run_name, index["method"]
-        name = re.sub(r"""[/:.%"']""", "-", f"{search}-{method}")  # MLflow allows none of these
+        name = _model_name(f"{search}-{method}")
         tags = {"raysgl.index": version, "search": search}
         model = self._client.create_logged_model(self._experiment, name, run_id, tags, {"method": method})
         used = [saved[method]["file"] for saved in index["categories"].values() if method in saved]
@@ -209,6 +211,15 @@ class Writer:
         for stale in earlier:
             self._client.delete_logged_model(stale.model_id)
 
+    def _register(self, name: str) -> None:
+        run_id, name = self._run(()).info.run_id, _model_name(name)
+        if self._client.search_model_versions(f"run_id = '{run_id}'"):
+            return
+        if not self._client.search_registered_models(f"name = '{name}'"):
+            self._client.create_registered_model(name)
+        for model in self._models_of(run_id):
+            self._client.create_model_version(name, f"models:/{model.model_id}", run_id, model_id=model.model_id)
+
     def _models_of(self, run_id: str) -> list[Any]:
         return list(self._client.search_logged_models([self._experiment], f"source_run_id = '{run_id}'"))
 
@@ -225,6 +236,10 @@ def _carry_weights(run: RunFolder, index: Mapping[str, Any], model: Path) -> Non
     for record in records.values() if run.marker.backbone else ():
         if backbone := Backbone.from_json(record):
             copy_weights(from_record(backbone, None, downloads), model)
+
+
+def _model_name(name: str) -> str:
+    return re.sub(r"""[/:.%"']""", "-", name)  # MLflow allows none of these
 
 
 def _parent_of(key: Key) -> Key:

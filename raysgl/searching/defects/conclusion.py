@@ -16,14 +16,14 @@ from raysgl.searching.metrics import as_sentence, time_in_words
 
 FEW_CAUGHT = 0.5
 LEFT_OUT = {
-    Why.SAME_PART: "{count} pictures show the same part as another, and each part counts once: {names}.",
-    Why.LEAKED: "{count} test pictures are outside the test too, and have left it: {names}.",
-    Why.KNOWN_DEFECT: "{count} good pictures are filed as defects too, and are not learnt: {names}.",
-    Why.UNUSABLE: "{count} good pictures are unusable, and are not learnt: {names}.",
-    Why.SUSPECT: "{count} good pictures look defective, and are not learnt: {names}.",
+    Why.SAME_PART: "Counted once, as pictures of the same part as another ({count}): {names}.",
+    Why.LEAKED: "Taken out of the test, for being outside it too ({count}): {names}.",
+    Why.KNOWN_DEFECT: "Not learnt, for being filed as defects too ({count}): {names}.",
+    Why.UNUSABLE: "Not learnt, as unusable pictures ({count}): {names}.",
+    Why.SUSPECT: "Not learnt, as good pictures that look defective ({count}): {names}.",
     Why.VARIANT: "{count} good pictures are unlike the rest but like each other, so they are likely a variant of the "
     "product: {names}. They are not learnt, and such parts will be flagged. If they are good, add --keep-variants.",
-    Why.PAST_THE_CAP: "{count} good pictures are past the cap, and only help to set the threshold. "
+    Why.PAST_THE_CAP: "Good pictures past the cap ({count}) only help to set the threshold. "
     "The others were chosen to cover the folder's variety.",
 }
 

@@ -41,7 +41,8 @@ class Setting:
     hidden: int
 
     def __str__(self) -> str:
-        return f"{self.backbone} at {self.size} pixels, layers {self.layers[0]} to {self.layers[-1]}"
+        layers = f", layers {self.layers[0]} to {self.layers[-1]}" if len(self.layers) > 1 else ""
+        return f"{self.backbone} at {self.size} pixels{layers}"
 
     def embedded_by(self, backbones: Mapping[str, Backbone]) -> Backbone:
         return for_patches(backbones[self.backbone], self.size, self.layers)

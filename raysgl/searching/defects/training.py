@@ -150,6 +150,8 @@ class ProductTrainer:
             detectors[method], good, defects = self._taught(members, finest, kept, learns_defects=method == ENSEMBLE)
             if method == ENSEMBLE:
                 memory = self._memory(detectors[method], good, defects, kept[:MOST_PICTURES])
+                memory.sketches_ = np.stack([finest[number].sketch() for number in kept[:MOST_PICTURES]])
+                memory.measures_ = np.stack([finest[number].measures for number in kept[:MOST_PICTURES]])
         return detectors, failures, memory
 
     def _taught(

@@ -68,6 +68,7 @@ class Tuner:
         session: Session,
     ) -> None:
         self._space, self._views, self._timings, self._options, self._session = space, views, timings, options, session
+        self._products = products
         self._plans = [_Plan.of(product, views, options.seed) for product in products]
         self._validated: list[dict[Setting, Validated]] = [{} for _ in products]
         self._usual_time = timings.milliseconds((space.usual,))

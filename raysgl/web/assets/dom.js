@@ -7,7 +7,7 @@ export const byId = (id) => document.getElementById(id);
 /** `tag` may carry classes, as in "p.muted". Properties that start with "on" are listeners. */
 export function h(tag, properties = {}, ...children) {
   const [name, ...classes] = tag.split(".");
-  const isDrawn = ["svg", "rect", "circle", "text"].includes(name);
+  const isDrawn = ["svg", "rect", "circle", "text", "line", "path", "title"].includes(name);
   const element = isDrawn ? document.createElementNS(SVG, name) : document.createElement(name);
   element.classList.add(...classes);
   for (const [key, value] of Object.entries(properties)) {
