@@ -77,6 +77,24 @@ class TaskName(StrEnum):
     DEFECTS = "defects"
 
 
+class Role(StrEnum):
+    """Of a folder, in a DATA for defects."""
+
+    TRAIN = "train"
+    GOOD = "good"  # for the test
+    DEFECT = "defect"
+    MASK = "mask"
+    UNUSED = "unused"
+
+
+def _roles(value: Any) -> list[str]:
+    pairs = value.items() if isinstance(value, Mapping) else (str(one).rpartition("=")[::2] for one in listed(value))
+    roles = {folder.strip().replace("\\", "/").strip("/"): plain_name(role) for folder, role in pairs}
+    if "" in roles or not set(roles.values()) <= set(Role):
+        raise ValueError(f"FOLDER=ROLE, with one of the roles {', '.join(Role)}")
+    return [f"{folder}={role}" for folder, role in roles.items()]
+
+
 class Options(BaseModel):
     """A group of options. A command's options inherit from several groups, and a function takes the one it needs."""
 
@@ -182,10 +200,15 @@ class ReadingOptions(CacheOptions):
     path_column: str | None = option(None, "NAME", "A table's column of images. Default: found.")
     category_column: str | None = option(None, "NAME", "Its column of categories. Default: found.")
     images: Location | None = option(None, "DIR", "Where a table's images are. Default: beside it.")
+    roles: Annotated[tuple[str, ...], BeforeValidator(_roles)] | None = option(
+        None, "A=ROLE", "For defects: what folders are, as in old=unused,misc=defect. Or train, good or mask."
+    )
 
     def for_another_data(self) -> Self:
         """Without the options that describe DATA itself."""
-        return self.model_copy(update=dict.fromkeys(("category_depth", "path_column", "category_column", "images")))
+        return self.model_copy(
+            update=dict.fromkeys(("category_depth", "path_column", "category_column", "images", "roles"))
+        )
 
 
 class BackboneOptions(CacheOptions):

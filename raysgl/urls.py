@@ -13,6 +13,12 @@ _AUTHORITY = re.compile(r"[^/?#]*")
 _HOST = re.compile(r"(localhost|\[[0-9a-fA-F:.]+\]|[\w-]+(\.[\w-]+)+)(:\d+)?|[\w-]+:\d+")
 _PARAMETER = re.compile(r"([A-Za-z][\w.\[\]-]{0,39}=)[^=].*", re.DOTALL)
 _PATH_PARAMETER = re.compile(r"(;[\w-]+=)[^/;]*")
+# A folder of a web address that is a token: it follows a word that says so, or is a long mixture of letters and digits.
+_PATH_TOKEN = re.compile(
+    r"(?i:(?<=/token/)|(?<=/auth/)|(?<=/apikey/)|(?<=/secret/))[^/]{8,}(?=/)"
+    r"|(?<=/)(?=[^/]*[A-Z])(?=[^/]*[a-z])(?=[^/]*[A-Za-z]\d+[A-Za-z]+\d)[\w.:=~%+-]{20,}(?=/)"
+    r"|(?i:(?<=/token=)|(?<=/key=)|(?<=/sig=))[^/]+(?=/)"
+)
 _ORDINAL = re.compile(r"#\d{1,7}$")
 
 _URL_IN_TEXT = re.compile(r"\b[a-zA-Z][\w+.-]{0,30}://\S*[^\s.,:;)'\"]")
@@ -77,6 +83,8 @@ def _shown_link(url: str) -> str:
         rest, fragment, _ = rest.partition("#")
     place, question_mark, query = rest.partition("?")
     place = _PATH_PARAMETER.sub(rf"\1{HIDDEN}", place)
+    if scheme.lower() in _WEB_SCHEMES:
+        place = _PATH_TOKEN.sub(HIDDEN, place)
     if "://" in place:  # a proxy's, with another URL as its path
         place = _shown_link(place)
     parameters = "&".join(_shown_parameter(parameter) for parameter in query.split("&") if parameter)

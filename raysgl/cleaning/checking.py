@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from raysgl.cleaning.against import Reference, about_the_batch, joined
 from raysgl.cleaning.checks.base import Inspection
@@ -10,6 +11,7 @@ from raysgl.cleaning.checks.evidence import Evidence, gather, read_evidence
 from raysgl.cleaning.decisions.following import new_images
 from raysgl.cleaning.options import CheckOptions
 from raysgl.data.dataset import Dataset
+from raysgl.data.items import PICTURE_DIGITS, is_proposal
 from raysgl.numerics import blocks
 from raysgl.runs.files import EVIDENCE
 from raysgl.runs.folder import RunFolder
@@ -31,7 +33,7 @@ def evidence_for(
         inspection = Inspection(dataset, session.pool, options, session.progress, run, earlier=run, cache=cache)
         evidence = _checked(inspection, categories, reference)
     if stored:
-        evidence.items["new"] = new_images(evidence.items, stored.items)
+        evidence.items["new"] = new_images(evidence.items, stored.items) & ~_proposed_anew(evidence.items, stored.items)
     return replace(evidence, basis=basis)
 
 
@@ -60,3 +62,11 @@ def write_rows(run: RunFolder, dataset: Dataset) -> None:
     write_matrix(run, FEATURES, dataset.chunks(), (len(rows), dataset.width), "<f2" if fits_half else "<f4")
     signatures = np.empty((rows.max() + 1, 0)) if dataset.signatures is None else dataset.signatures
     write_matrix(run, MEASURES, (signatures[part] for part in blocks(rows)), (len(rows), signatures.shape[1]), "|u1")
+
+
+def _proposed_anew(items: pd.DataFrame, earlier: pd.DataFrame) -> np.ndarray:
+    """Each `clean` draws its proposals a little otherwise. In a known picture, that makes none of them new."""
+    return (
+        is_proposal(items)
+        & items["content"].str[:PICTURE_DIGITS].isin(earlier["content"].str[:PICTURE_DIGITS]).to_numpy()
+    )

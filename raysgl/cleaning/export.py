@@ -10,7 +10,7 @@ from raysgl.cleaning.actions.box_export import export_boxes
 from raysgl.cleaning.actions.export import MASKS, ORIGINALS, Exported, export_images
 from raysgl.cleaning.cleaned import Choices, disk_of, open_cleaned, warn_of_emptied
 from raysgl.cleaning.decisions.decide import Action, decide
-from raysgl.cleaning.results import ExportResult
+from raysgl.cleaning.results import ExportResult, still_in
 from raysgl.compute.progress import Progress
 from raysgl.data.backbone import decoding_of
 from raysgl.data.dataset import Dataset
@@ -68,6 +68,7 @@ def export(run: str, to: str, choices: Choices, data: Source | None, *, copy: bo
         "converted": exported.converted,
         "unused": len(unused),
         "remarks": exported.remarks,
+        **still_in(outcome),
     }
     return ExportResult(out=str(target), summary=summary, skipped=skipped, metadata=exported.table, unused=unused)
 

@@ -4,7 +4,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from raysgl.cleaning.checks.copies.check import LEAK
+from raysgl.cleaning.decisions.decide import UNSURE, Outcome
 from raysgl.results import Result
+
+
+def still_in(outcome: Outcome) -> dict[str, int]:
+    """The doubtful images that an export holds."""
+    staying, leaks = outcome.staying, outcome.findings[outcome.findings["kind"] == LEAK.name]
+    is_held = leaks["item"].isin(staying.index) & leaks["other"].isin(staying.index)
+    return {"leaks": int(is_held.sum()), "unsure": int((staying["why"] == UNSURE).sum())}
 
 
 @dataclass(repr=False, kw_only=True)
@@ -15,6 +24,20 @@ class ExportResult(Result):
     unused: pd.DataFrame
 
     def _lines(self) -> list[str]:
+        lines = self._counts()
+        if leaks := self.summary["leaks"]:
+            lines.append(
+                f"It still holds {leaks} leaks: validation or test images that an earlier split has too. "
+                "--kinds leak leaves them out."
+            )
+        if unsure := self.summary["unsure"]:
+            lines.append(
+                f"It still holds {unsure} flagged images that are not plainly wrong. Review them; "
+                "or --kinds off-topic leaves them out."
+            )
+        return lines
+
+    def _counts(self) -> list[str]:
         counts = self.summary
         if boxes := counts.get("boxes"):
             return [

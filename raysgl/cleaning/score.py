@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from raysgl.cleaning import outputs
 from raysgl.cleaning.checks.base import Inspection
+from raysgl.cleaning.checks.belonging.check import OFF_TOPIC
 from raysgl.cleaning.checks.evidence import gather
 from raysgl.cleaning.decisions.decide import Outcome, decide
 from raysgl.cleaning.decisions.log import read_log
@@ -25,7 +26,9 @@ def score(scoring: Scoring, models: Models) -> ScoreResult:
     evidence = gather(inspection, sorted({*models, *dataset.category_names()}))
     evidence.items["frames"] = 1  # nothing is removed here, so the verdict on a first frame stands
     decided = match(read_log(models.run), evidence.items, evidence.categories)
-    outcome = _filed(decide(evidence, decided.by_item, Policy(options.threshold)), dataset)
+    outcome = _filed(
+        decide(evidence, decided.by_item, Policy(options.threshold, kinds=frozenset([OFF_TOPIC.name]))), dataset
+    )
     tables = outputs.scores_table(outcome), outputs.category_table(outcome, {}), outputs.findings_table(outcome)
     result = scoring.write(*tables, models.method)
     result.summary["findings"] = outputs.count_by_kind(outcome)

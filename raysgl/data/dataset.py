@@ -42,6 +42,7 @@ class Account:
     hidden: list[str] = field(default_factory=list)  # litter, and folders that are not data
     label_files: list[str] = field(default_factory=list)  # those that labels or columns were taken from
     listed_by: dict[str, str] = field(default_factory=dict)  # for a picture in a folder, the table that names it
+    roles: dict[str, dict[str, int]] = field(default_factory=dict)  # for defects: by folder, each role's files
     columns: list[str] = field(default_factory=list)  # besides those of the picture, its category and its split
 
 

@@ -1,6 +1,7 @@
 """`inspect`: how DATA is read."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -12,6 +13,8 @@ from raysgl.data.sources import Source, open_data
 from raysgl.errors import some_of
 from raysgl.options import ReadingOptions, TaskName
 from raysgl.results import Result
+
+MOST_ROLES = 30
 
 
 @dataclass(repr=False, kw_only=True)
@@ -35,7 +38,7 @@ class InspectResult(Result):
         return counts.rename_axis(columns=None).assign(example=examples).reset_index()
 
     def _lines(self) -> list[str]:
-        lines = []
+        lines = describe_roles(self.summary["roles"])
         for title, key in (("Labels from", "label_files"), ("Further columns", "columns"), ("Hidden", "hidden")):
             if names := self.summary[key]:
                 lines.append(f"{title}: {some_of(names)}")
@@ -56,6 +59,7 @@ def inspect(source: Source, options: ReadingOptions) -> InspectResult:
         "reading": describe_reading(dataset, names_task=True),
         "task": task_of(dataset).value,
         "doubts": account.doubts,
+        "roles": account.roles,
         "images": len(table),
         "boxes": dataset.annotations.count if dataset.annotations else 0,
         "categories": _counts(dataset),
@@ -78,6 +82,13 @@ def _counts(dataset: Dataset) -> dict[str, int]:
     else:
         names = Counter(box.category for own in dataset.annotations.boxes.values() for box in own if box.category)
     return dict(sorted(names.items()))
+
+
+def describe_roles(roles: Mapping[str, Mapping[str, int]]) -> list[str]:
+    """A line for each folder. Of many, those that are not used come first."""
+    shown = sorted(roles, key=lambda folder: len(roles) > MOST_ROLES and "not used" not in roles[folder])[:MOST_ROLES]
+    lines = [f"{folder}: {'; '.join(f'{count} {role}' for role, count in roles[folder].items())}" for folder in shown]
+    return [*lines, f"… and {len(roles) - len(shown)} more folders, which `inspect --json` lists"][: len(roles)]
 
 
 def task_of(dataset: Dataset) -> TaskName:

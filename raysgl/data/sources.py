@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import posixpath
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from raysgl.data import containers
 from raysgl.data.dataset import Dataset
 from raysgl.data.formats import products
-from raysgl.data.formats.folders import read_container, read_folder, read_picture
+from raysgl.data.formats.folders import read_container, read_folder, read_picture, read_yaml_file
 from raysgl.data.formats.named import DOWNLOADS, read_digits, read_download
 from raysgl.data.formats.objects import Images, read_images
 from raysgl.data.formats.table_files import read_table_file
@@ -30,7 +29,7 @@ Reader = Callable[[str, Reading], Dataset]
 READERS: dict[str, Reader] = {
     **dict.fromkeys((".csv", ".tsv", ".jsonl"), read_table_file),
     **dict.fromkeys(containers.KINDS, read_container),
-    **dict.fromkeys((".yaml", ".yml"), lambda location, reading: read_folder(posixpath.dirname(location), reading)),
+    **dict.fromkeys((".yaml", ".yml"), read_yaml_file),
     ".npz": lambda location, reading: _excluding(read_feature_file(location), reading),
 }
 _CHAINED = re.compile(r"(?:zip|tar)://(.*?)::(.+)")  # fsspec's way to name a folder in an archive
@@ -43,6 +42,8 @@ def open_data(source: Source, reading: Reading) -> Dataset:
     if isinstance(source, Mapping):
         return from_arrays(source, "array").check_not_empty("The array")
     dataset = read_images(source, reading) if isinstance(source, Images) else _read(source, reading)
+    if reading.may_mean_defects and reading.task is None and products.holds_defects(dataset):
+        return _for_defects(source, reading.model_copy(update={"task": TaskName.DEFECTS, "keep_cells": True}))
     if reading.need_categories:
         dataset = dataset.without(dataset.table["category"] == "", "in no category")
     return dataset.check_not_empty(source if isinstance(source, str) else "DATA")

@@ -1,5 +1,6 @@
 """A worker's part of embedding: from files to features."""
 
+import glob
 import hashlib
 import itertools
 import socket
@@ -57,11 +58,16 @@ def embed_files(backbone: Backbone, locations: Sequence[str], *, device: str = "
 
 
 def prepared_in_processes(locations: Sequence[str], backbone: Backbone) -> Iterator[_Prepared | NotEmbedded]:
-    """Beside a GPU, every core decodes ahead while the network runs. Threads would queue for the interpreter's lock."""
+    """Beside a GPU, its cores decode ahead while the network runs. Threads would queue for the interpreter's lock."""
     one_thread = {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
-    processes = get_reusable_executor(cpu_count(), timeout=60, env=one_thread)
+    processes = get_reusable_executor(cores_for_a_gpu(), timeout=60, env=one_thread)
     parts = [locations[start : start + DECODED_TOGETHER] for start in range(0, len(locations), DECODED_TOGETHER)]
     return itertools.chain.from_iterable(processes.map(_prepare_all, parts, itertools.repeat(backbone)))
+
+
+def cores_for_a_gpu() -> int:
+    """A node's GPUs share its cores. An actor is shown only its own GPU, so their devices are counted."""
+    return max(1, cpu_count() // max(1, len(glob.glob("/dev/nvidia[0-9]*"))))
 
 
 def _prepare_all(locations: Sequence[str], backbone: Backbone) -> list[_Prepared | NotEmbedded]:

@@ -76,7 +76,7 @@ class Filters:
 
 
 def _seconds(moment: datetime | None) -> float | None:
-    return moment and moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
 
 
 def is_line(folder: str) -> bool:

@@ -31,8 +31,8 @@ MOST_ROWS = 100_000  # in one answer of /verdicts
 LONGEST_NAME = 200
 UPLOAD_SECONDS = 30
 REJECTS, SPANS = 12, 60  # on the page
-ID_RANGE: dict[str, Any] = {"ge": 0, "lt": 2**63}
-Id = Annotated[int, Path(**ID_RANGE)]
+LAST_ID = 2**63 - 1
+Id = Annotated[int, Path(ge=0, le=LAST_ID)]
 Coordinate = Annotated[float | None, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -43,7 +43,7 @@ class Marking(BaseModel):
 
 
 class NumberedMarking(Marking):
-    id: int = Field(**ID_RANGE)
+    id: int = Field(ge=0, le=LAST_ID)
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _add_record(app: FastAPI, station: Station) -> None:
     record = station.record
 
     def checked(filters: Annotated[Filters, Depends()]) -> Filters:
-        if not 0 <= filters.limit <= MOST_ROWS or abs(filters.before or 0) >= ID_RANGE["lt"]:
+        if not 0 <= filters.limit <= MOST_ROWS or abs(filters.before or 0) > LAST_ID:
             raise HTTPException(400, f"`limit` is at most {MOST_ROWS}. Go on with `before`, or take /verdicts.csv.")
         return filters
 

@@ -22,7 +22,7 @@ def embed(source: Source, out: str, options: EmbedOptions) -> Result:
     start = time.perf_counter()
     if not out.lower().endswith(".npz"):
         raise RaysglError(f"A feature file's name must end in .npz. Got --out {out}.")
-    outputs.check_output_file(out)
+    outputs.check_table_output(out)
     dataset = list_data(source, options, progress, need_categories=False).only(options.categories)
     outputs.check_apart_from_data(out, dataset)
     backbone = choose_backbone(dataset, options)

@@ -14,6 +14,7 @@ from raysgl.errors import RaysglError, some_of
 from raysgl.runs.files import MARKER, Folder
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.origin import same_place
+from raysgl.runs.ownership import may_be_replaced
 from raysgl.urls import is_url, shown_url
 
 
@@ -23,7 +24,7 @@ def check_output(out: str, *, folder: bool) -> None:
 
 
 def check_output_file(out: str) -> None:
-    """It replaces an earlier output of its kind, and no file of a run's."""
+    """It replaces an earlier output, and neither a user's file nor a run's."""
     check_output(out, folder=False)
     location = files.absolute(out) if is_url(out) else files.with_slashes(os.path.realpath(files.absolute(out)))
     folder, name = posixpath.split(location)
@@ -31,6 +32,22 @@ def check_output_file(out: str) -> None:
     for run, within in ((folder, name), (above, f"{inner}/{name}")):
         if not run.endswith(":") and Folder(run).exists(MARKER) and RunFolder(run).owns(within):
             raise RaysglError(f"{out} is one of the files of the run {shown_url(run)}. Give --out another name.")
+    check_replaceable(out)
+
+
+def check_table_output(out: str) -> None:
+    """For a command that lists what it skipped beside its output."""
+    check_output_file(out)
+    check_replaceable(_skipped_beside(out))
+
+
+def check_replaceable(location: str) -> None:
+    if not may_be_replaced(location):
+        raise RaysglError(f"{location} exists, and raysgl did not write it. Choose another name, or move it away.")
+
+
+def _skipped_beside(out: str) -> str:
+    return f"{posixpath.splitext(out)[0]}.skipped.csv"
 
 
 def check_apart_from_data(out: str, dataset: Dataset) -> None:
@@ -55,7 +72,7 @@ def report_skipped(dataset: Dataset, location: str | None, progress: Progress) -
 
 def write_skipped_beside(out: str, dataset: Dataset, progress: Progress) -> pd.DataFrame:
     """For a command whose output is one file. A list from an earlier time is not left stale."""
-    location = f"{posixpath.splitext(out)[0]}.skipped.csv"
+    location = _skipped_beside(out)
     table = report_skipped(dataset, location, progress)
     fs, path = files.filesystem(location)
     if dataset.skipped or fs.exists(path):

@@ -22,6 +22,7 @@ NOT_FOR_A_BATCH = {
     "category_depth",
     "path_column",
     "category_column",
+    "roles",
 }
 PLACES = ("against", "negatives", "images")
 

@@ -42,5 +42,5 @@ def worst_spot(inspected: Inspected, box: tuple[int, int, int, int]) -> tuple[in
 
 def as_png(levels: np.ndarray) -> bytes:
     file = io.BytesIO()
-    Image.fromarray(levels).save(file, "PNG", compress_level=3)
+    Image.fromarray(levels).save(file, "PNG", compress_level=3)  # by which `runs.ownership` knows a map
     return file.getvalue()

@@ -1,5 +1,6 @@
 """`score`: open a run's models, list DATA, judge it, and write the table."""
 
+import os
 from collections.abc import Callable
 
 from raysgl.compute.pool import open_pool
@@ -12,7 +13,7 @@ from raysgl.options import ModelOptions, ScoreOptions, TaskName
 from raysgl.results import ScoreResult
 from raysgl.runs.folder import RunFolder
 from raysgl.runs.inputs import list_data
-from raysgl.runs.outputs import check_apart_from_data, check_output_file
+from raysgl.runs.outputs import check_apart_from_data, check_output_file, check_table_output
 from raysgl.scoring import score_categories, score_defects, score_video
 from raysgl.scoring.categories import Models
 from raysgl.scoring.products import ProductModels
@@ -40,8 +41,12 @@ def score(
     outputs = [location for location in (out, options.report) if location is not None]
     if options.report and not options.report.lower().endswith((".html", ".htm")):
         raise RaysglError(f"A report's name must end in .html. Got --report {options.report}.")
-    for location in outputs:
-        check_output_file(location)
+    if out is not None:
+        check_table_output(out)
+    if options.report:
+        check_output_file(options.report)
+    if out and options.report and os.path.abspath(out) == os.path.abspath(options.report):
+        raise RaysglError("--out and --report are one file. Give each a name of its own.")
     with open_pool(options, progress, impatient=True) as pool:
         models = open_models(open_run(run, pool, progress), options)
         if isinstance(models, ProductModels) and isinstance(source, str) and is_video_file(source):

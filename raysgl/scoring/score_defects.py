@@ -17,7 +17,7 @@ from raysgl.errors import RaysglError
 from raysgl.features.tokens import pictures_in_a_task
 from raysgl.numerics import blocks
 from raysgl.results import ScoreResult
-from raysgl.runs.outputs import check_output
+from raysgl.runs.outputs import check_output, check_replaceable
 from raysgl.scoring.defects import PLACES, DefectJudge, DefectVerdict, Verdict
 from raysgl.scoring.gallery.page import MOST_SCORED, write_score_report
 from raysgl.scoring.gallery.records import Heat
@@ -99,7 +99,8 @@ def _inspected(scoring: Scoring, models: ProductModels) -> tuple[list[dict[str, 
 
 
 def write_map(folder: str, path: str, png: bytes) -> None:
-    with files.writing(f"{folder}/{map_name(path)}") as file:
+    check_replaceable(location := f"{folder}/{map_name(path)}")
+    with files.writing(location) as file:
         file.write(png)
 
 
@@ -125,9 +126,18 @@ def _check_maps(maps: str | None, dataset: Dataset) -> None:
     if maps is None:
         return
     check_output(maps, folder=True)
-    place = files.absolute(maps) if is_url(maps) else files.with_slashes(os.path.realpath(maps))
-    root = dataset.root if is_url(dataset.root or "") else files.with_slashes(os.path.realpath(dataset.root or ""))
-    if dataset.is_folder and f"{place}/".startswith(f"{root}/"):
+    place, root = _resolved(maps), _resolved(dataset.root or "")
+    folders = {_resolved(folder) for folder in set(map(posixpath.dirname, dataset.locate_all(dataset.table["path"])))}
+    targets = [f"{place}/{map_name(path)}" for path in dataset.table["path"].tolist()]
+    if (dataset.is_folder and f"{place}/".startswith(f"{root}/")) or folders.intersection(
+        map(posixpath.dirname, targets)
+    ):
         raise RaysglError(
             f"{maps} is inside DATA, where its maps would pass for pictures. Give --maps a folder beside it."
         )
+    for target in targets:
+        check_replaceable(target)
+
+
+def _resolved(location: str) -> str:
+    return files.absolute(location) if is_url(location) else files.with_slashes(os.path.realpath(location))

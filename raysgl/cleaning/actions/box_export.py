@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from raysgl.cleaning.actions.export import Names, linked, safe_name, write_new
+from raysgl.cleaning.actions.proof import prove_boxes
 from raysgl.cleaning.actions.staging import staged
 from raysgl.cleaning.decisions.decide import Action, Outcome
-from raysgl.cleaning.results import ExportResult
+from raysgl.cleaning.results import ExportResult, still_in
 from raysgl.compute.progress import Progress
 from raysgl.data.annotations import Box, Changes, Edit
 from raysgl.data.dataset import Dataset
@@ -36,7 +37,7 @@ def export_boxes(
     if staying.empty:
         raise RaysglError("There is no image to export.")
     boxes = outcome.items[is_box(outcome.items) & outcome.items["path"].isin(staying["path"])]
-    changes = Changes(_edits(boxes), _places(staying["path"].tolist()))
+    changes = Changes(_edits(boxes), _places(staying["path"].tolist()), to.as_posix())
     is_changed = bool(changes.edits) or len(staying) < len(pictures)
     outdated = set(dataset.annotations.other_forms if is_changed else ())
     if dataset.annotations.other_files:
@@ -59,6 +60,8 @@ def export_boxes(
         for place, data in rewritten.items():
             if _is_inside(place) and place not in outdated:
                 write_new(stage.folder() / place, data)
+        table_file = "" if dataset.annotations.other_files else next(iter(rewritten))
+        prove_boxes(stage.folder() / table_file, dataset, changes, reading, rewritten)
 
     known = {*further, *rewritten, *pictures["path"], *dataset.annotations.other_files}
     unused = [(path, OTHER_FORM) for path in sorted(outdated)]
@@ -74,6 +77,7 @@ def export_boxes(
         "boxes": {action.value: int(actions.get(action.value, 0)) for action in Action if action is not Action.KEEP},
         "unused": len(unused),
         "remarks": [],
+        **still_in(outcome),
     }
     metadata = pd.DataFrame({"file_name": list(changes.exported.values()), "source": list(changes.exported)})
     return ExportResult(out=str(to), summary=summary, skipped=table[:0], metadata=metadata, unused=table)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from raysgl.cleaning.actions import metadata
 from raysgl.cleaning.actions.loadable import as_loadable, own_suffix
+from raysgl.cleaning.actions.proof import prove_folders
 from raysgl.cleaning.actions.staging import Stage, staged
 from raysgl.compute.progress import Progress
 from raysgl.data.dataset import Dataset
@@ -76,6 +77,7 @@ def export_images(
             raise RaysglError(f"There is no image to export.{why}")
         images = images.assign(file_name=[one.file_name for one in written], folder=images["destination"].map(folders))
         table, remarks = metadata.write_metadata(images[images["file_name"] != ""], stage.folder(), to)
+        prove_folders(stage.folder(), table["file_name"].tolist())
     converted = sum(one.is_converted for one in written)
     return Exported(table, skipped, len(sidecars) - masks, masks, converted, remarks)
 

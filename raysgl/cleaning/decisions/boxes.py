@@ -37,7 +37,7 @@ def with_box_contents(decisions: Sequence[Decision], items: pd.DataFrame) -> Seq
 
 
 def with_decided_proposals(evidence: Evidence, decisions: Sequence[Decision]) -> Evidence:
-    """A proposal that was decided stays as it was, in place of the new one, until DATA has a box there."""
+    """A decided proposal stays as it was, in place of the new one, until DATA has a box of its class there."""
     items = evidence.items
     contents = set(items["content"].tolist()) if "box" in items else None
     lost = [one for one in decisions if one.proposed and one.content and contents and one.content not in contents]
@@ -52,8 +52,8 @@ def with_decided_proposals(evidence: Evidence, decisions: Sequence[Decision]) ->
         at_its_path = copies[copies["path"] == decision.path]
         for picture in (at_its_path if len(at_its_path) else copies[:1]).to_dict("records"):
             there = _on_the_object(boxes.iloc[rows_of.get(picture["path"], [])], decision)
-            if is_proposal(there).all():
-                replaced += there.index.tolist()
+            if not (there["category"][~is_proposal(there)] == (decision.to or decision.category)).any():
+                replaced += there.index[is_proposal(there)].tolist()
                 corners = dict(zip(CORNERS, decision.proposed or (), strict=True))
                 restored.append(picture | corners | {"category": decision.category, "content": decision.content})
     if not restored:

@@ -7,9 +7,9 @@ from enum import StrEnum
 import numpy as np
 import pandas as pd
 
-from raysgl.cleaning.checks.belonging.check import MISFILED
+from raysgl.cleaning.checks.belonging.check import MISFILED, OFF_TOPIC
 from raysgl.cleaning.checks.boxes.kinds import MISSING_BOX, WRONG_CLASS
-from raysgl.cleaning.checks.copies.check import COPY
+from raysgl.cleaning.checks.copies.check import CONFLICT, COPY
 from raysgl.cleaning.checks.evidence import Evidence
 from raysgl.cleaning.checks.registry import all_kinds
 from raysgl.cleaning.decisions.log import Choice, Decision
@@ -17,10 +17,14 @@ from raysgl.cleaning.decisions.policy import Policy
 from raysgl.cleaning.decisions.survivors import Disk, by_preference
 from raysgl.data.annotations import CORNERS
 from raysgl.data.items import NO_ITEM, box_counts, ids_at, is_box, is_proposal
+from raysgl.options import DEFAULT_THRESHOLD
 from raysgl.scoring.reasons import FITS_NONE, UNLIKE
 
 FIRST_FRAME_ONLY = "not flagged: only its first frame was seen"
 HAS_BOXES = "not flagged: it has boxes"
+UNSURE = "flagged, but not plainly wrong"
+WITH_ITS_PICTURE = "its picture is removed"
+PLAINLY_WRONG = 0.99  # in a lone category, the probability from which a picture goes unasked. See `benchmarks/flags.py`
 REASONS = {Choice.KEEP: "kept by you", Choice.REJECT: "rejected by you", Choice.REFILE: "refiled by you"}
 
 
@@ -32,6 +36,8 @@ class Action(StrEnum):
 
 
 ACTION_BY_KIND = {WRONG_CLASS.name: Action.REFILE, MISSING_BOX.name: Action.ADD}  # any other kind is mended by removal
+ACTION_BY_CHOICE = {Choice.KEEP: Action.KEEP, Choice.REJECT: Action.REMOVE, Choice.REFILE: Action.REFILE}
+ACTION_ON_A_PROPOSAL = {Choice.KEEP: Action.ADD, Choice.REJECT: Action.KEEP, Choice.REFILE: Action.ADD}
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,13 @@ def decide(evidence: Evidence, decisions: Mapping[int, Decision], policy: Policy
     decider.apply_decisions(decisions)
     decider.apply_chosen_kinds()
     decider.keep_one_of_each_group()
+    decider.leave_boxes_of_removed_pictures()
     return decider.outcome()
+
+
+def asks_before_removing(evidence: Evidence, policy: Policy) -> bool:
+    """A lone category has nothing to be compared with, so a flag may only mean a rare style."""
+    return len(evidence.categories) == 1 and policy.contamination is None and policy.threshold == DEFAULT_THRESHOLD
 
 
 class _Decider:
@@ -90,6 +102,7 @@ class _Decider:
         self.why = np.full(count, "", dtype=object)
         self.keeper = np.full(count, NO_ITEM)
         self.threshold = policy.threshold
+        self.is_cautious = asks_before_removing(evidence, policy)
 
     def flag(self) -> None:
         """An item's likeliest graded finding decides its flag. No box, and no picture with boxes, is flagged."""
@@ -114,6 +127,9 @@ class _Decider:
         reasons[(self.suggestion[flagged] != "") & (reasons == UNLIKE)] = FITS_NONE
         self.reason[flagged] = self.why[flagged] = reasons
         self.action[flagged] = Action.REMOVE.value
+        if self.is_cautious:
+            unsure = causes["item"][(causes["kind"] == OFF_TOPIC.name) & (causes["score"] < PLAINLY_WRONG)]
+            self.action[unsure], self.why[unsure] = Action.KEEP.value, UNSURE
         placed = causes[(causes["kind"] == MISFILED.name) & (causes["related"] != "")]
         self.suggestion[placed["item"]] = placed["related"].to_numpy()
         if self.policy.refile:
@@ -130,22 +146,21 @@ class _Decider:
         return np.isin(np.arange(len(self.items)), chosen)
 
     def apply_decisions(self, decisions: Mapping[int, Decision]) -> None:
-        actions = {Choice.KEEP: Action.KEEP, Choice.REJECT: Action.REMOVE, Choice.REFILE: Action.REFILE}
         for item, decision in zip(self.ids.get_indexer(list(decisions)), decisions.values(), strict=True):
             self.decided[item] = True
             self.flagged[item] = decision.choice is not Choice.KEEP
-            self.action[item] = actions[decision.choice].value
+            self.action[item] = ACTION_BY_CHOICE[decision.choice].value
             self.reason[item] = self.why[item] = REASONS[decision.choice]
             self.suggestion[item] = decision.to or self.suggestion[item]
             if self.is_proposal[item]:
-                self.action[item] = (Action.KEEP if decision.choice is Choice.REJECT else Action.ADD).value
+                self.action[item] = ACTION_ON_A_PROPOSAL[decision.choice].value
                 self.why[item] = "accepted by you"
                 if decision.proposed:
                     self.items.loc[item, CORNERS] = decision.proposed
 
     def apply_chosen_kinds(self) -> None:
         """No image goes for being like another that is gone, or is going."""
-        findings = self.raised[self.raised["kind"].isin(self.policy.kinds - {COPY.name})]
+        findings = self.raised[self.raised["kind"].isin(self.policy.kinds - {COPY.name, CONFLICT.name})]
         findings = findings[~self.decided[findings["item"]]]
         for kind, action in ACTION_BY_KIND.items():
             mended = findings["item"][findings["kind"] == kind]
@@ -175,6 +190,12 @@ class _Decider:
         if self.policy.duplicates:
             spare = copies[can_stand_in.to_numpy() & ~copies["leaves"]]
             self._remove_copies(spare["position"].to_numpy(), spare["survivor"].to_numpy())
+        if CONFLICT.name in self.policy.kinds:
+            is_filed_otherwise = copies["category"].to_numpy() != survivors["category"].to_numpy()
+            is_spare = can_stand_in.to_numpy() & is_filed_otherwise & ~self._is_removed()[copies.index]
+            self._remove_copies(
+                copies["position"].to_numpy()[is_spare], copies["survivor"].to_numpy()[is_spare], CONFLICT.name
+            )
         self._refile_each_picture_once(members)
         copies = copies[~copies["reference"]]
         findings = copies[["score", "partial"]].assign(item=copies["position"], other=copies["survivor"])
@@ -187,7 +208,10 @@ class _Decider:
         representatives = pd.DataFrame({"position": groups, "group": groups, "score": 1.0, "partial": False})
         members = pd.concat([representatives, others]).set_index("position", drop=False).rename_axis(None).sort_index()
         members = members.join(self.items.drop(columns="score"))
-        return members.assign(leaves=self._is_removed()[members.index], flagged=self.flagged[members.index])
+        rows = members.index
+        return members.assign(
+            leaves=self._is_removed()[rows], flagged=self.flagged[rows], probability=self.probability[rows]
+        )
 
     def _refile_each_picture_once(self, members: pd.DataFrame) -> None:
         """The rule does not refile a picture into a category that has it."""
@@ -200,11 +224,17 @@ class _Decider:
         second = arriving[first[arriving] != arriving]
         self._remove_copies(second.to_numpy(), first[second].to_numpy())
 
-    def _remove_copies(self, copies: np.ndarray, keepers: np.ndarray) -> None:
+    def _remove_copies(self, copies: np.ndarray, keepers: np.ndarray, why: str = COPY.reason) -> None:
         undecided = ~self.decided[copies] & ~self.items["reference"].to_numpy()[copies]
         self.action[copies[undecided]] = Action.REMOVE.value
-        self.why[copies[undecided]] = COPY.reason
+        self.why[copies[undecided]] = why
         self.keeper[copies[undecided]] = keepers[undecided]
+
+    def leave_boxes_of_removed_pictures(self) -> None:
+        if "box" in self.items:
+            gone = self.items["path"][self._is_removed() & ~is_box(self.items)]
+            is_left = is_box(self.items) & self.items["path"].isin(gone).to_numpy()
+            self.action[is_left], self.why[is_left] = Action.KEEP.value, WITH_ITS_PICTURE
 
     def outcome(self) -> Outcome:
         findings = self._with_related(self.raised)

@@ -147,6 +147,6 @@ def _record(decided: Decided, decision: Decision, items: list[_Item], categories
         return
     for item in items:
         made = replace(decision, path=item.path, category=item.category, content=item.content)
-        if made.to == item.category:
+        if made.choice is Choice.REFILE and made.to == item.category:
             made = replace(made, choice=Choice.KEEP, to="")
         decided.by_item[item.id] = made

@@ -8,6 +8,7 @@ import pandas as pd
 
 from raysgl.data.splits import TEST, VAL
 
+CLEAR_DOUBT = 0.05  # probabilities that are nearer than this say nothing
 _COPY_NAME = re.compile(r"(?i)copy|kopie|copie|copia|duplicate|\(\d+\)")
 _HOLDING_FOLDER = re.compile(r"(?i)_|(unsorted|unlabell?ed|inbox|misc|new folder|temp|tmp|backup|old)$")
 
@@ -21,8 +22,9 @@ class Disk:
 
 
 def by_preference(members: pd.DataFrame, disk: Disk) -> np.ndarray:
-    """The members' positions, the best to keep first. They are images with `leaves`, `flagged`, `partial` and `boxes`.
+    """The members' positions, the best to keep first.
 
+    They are images with `leaves`, `flagged`, `probability`, `partial` and `boxes`. Of two filings, the likelier stays.
     A test image is preferred to a training one, so that the test set stays what it was, and no longer leaks.
     """
     names = members["path"].str.rpartition("/")[2] if len(members) else members["path"]
@@ -34,6 +36,7 @@ def by_preference(members: pd.DataFrame, disk: Disk) -> np.ndarray:
         members.index.isin(disk.links),
         members["flagged"],
         members["boxes"] == 0,
+        (members["probability"].fillna(0) / CLEAR_DOUBT).round(),
         members["split"] != TEST,
         members["split"] != VAL,
         (members["unjudged"] != "") | members["category"].str.match(_HOLDING_FOLDER),

@@ -6,22 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from raysgl.cleaning.checks.boxes.kinds import BOX_KINDS
+from raysgl.cleaning.checks.belonging.check import OFF_TOPIC
+from raysgl.cleaning.checks.boxes.kinds import BOX_KINDS, DOUBLE_BOX
 from raysgl.cleaning.checks.evidence import Evidence
 from raysgl.cleaning.checks.registry import kinds_for
-from raysgl.cleaning.decisions.decide import Outcome
-from raysgl.cleaning.decisions.log import Decision
+from raysgl.cleaning.decisions.decide import UNSURE, Outcome
+from raysgl.cleaning.decisions.log import Choice, Decision
 from raysgl.cleaning.outputs import sentence
 from raysgl.cleaning.review.groups import GROUPED, find_groups
 from raysgl.cleaning.review.standing import Json
 from raysgl.cleaning.review.thumbnails import Subject
 from raysgl.data.annotations import CORNERS, NO_BOX
-from raysgl.data.items import NO_ITEM, is_box, pictures_among
+from raysgl.data.items import NO_ITEM, is_box, is_proposal, pictures_among
 from raysgl.data.pixels.annotated import surroundings
 from raysgl.web.pages import without_place
 
 ALL = "all"  # the queue of every item, the most doubtful first
 TYPICAL = 6
+MOST_OTHERS = 12  # boxes that a card draws around its own
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Catalogue:
         self._labelled = self.items[self.items["box"] != NO_BOX] if "box" in self.items else self.items
         self._of_category = self._labelled.groupby("category").groups
         suggested = evidence.findings[(evidence.findings["related"] != "") & (evidence.findings["other"] == NO_ITEM)]
+        self._boxes_of = self._labelled.groupby("path").groups if "box" in self.items else {}
+        self._asks_first = bool((self.items["why"] == UNSURE).any())
         self._suggestions = dict(zip(suggested["item"].tolist(), suggested["related"].tolist(), strict=True))
 
     def overview(self, summary: Mapping[str, Any]) -> Json:
@@ -71,7 +75,7 @@ class Catalogue:
                 {
                     "name": name,
                     "description": kind.description,
-                    "removed": kind.removed,
+                    "removed": kind.removed and not (kind is OFF_TOPIC and self._asks_first),
                     "ofBoxes": kind in BOX_KINDS,
                     "count": len(self._one_of_each_group(self._found.get(name, np.empty(0, int)), name)),
                 }
@@ -82,7 +86,8 @@ class Catalogue:
 
     def progress(self) -> Json:
         left = {
-            kind: len(self._undecided(self._one_of_each_group(ids, kind), kind)) for kind, ids in self._found.items()
+            kind: len(self._undecided(self._one_of_each_group(self._without_moot(ids), kind), kind))
+            for kind, ids in self._found.items()
         }
         return {"decided": len(self.decisions), "left": left}
 
@@ -95,7 +100,7 @@ class Catalogue:
                 chosen = chosen & (items[column] == wanted).to_numpy()
         if view.search:
             chosen = chosen & items["path"].str.contains(view.search.strip(), case=False, regex=False).to_numpy()
-        ids = items.index.to_numpy()[chosen]
+        ids = self._without_moot(items.index.to_numpy()[chosen])
         shown = [member for item in seen for member in self.members(item, view.kind)] if view.kind in GROUPED else seen
         ids = self._one_of_each_group(ids[~np.isin(ids, shown)], view.kind)
         ids = self._undecided(ids, view.kind) if view.undecided else ids
@@ -120,9 +125,10 @@ class Catalogue:
         return plain[:: max(1, len(plain) // TYPICAL)][:TYPICAL].tolist()
 
     def boxes_beside(self, item: int) -> list[int]:
-        """All that DATA gives its picture."""
-        path = self.items["path"].at[item]
-        return self.items.index[is_box(self.items) & (self.items["path"] == path)].tolist()
+        """Its picture, and that one's boxes and raised proposals."""
+        own = self.items[self.items["path"] == self.items["path"].at[item]]
+        is_shown = ~is_proposal(own) | own.index.isin(self._finding_items) | own.index.isin(list(self.decisions))
+        return own.index[is_shown].tolist()
 
     def subject(self, item: int, location: str, *, whole: bool = False) -> Subject:
         """What its thumbnail shows."""
@@ -138,6 +144,16 @@ class Catalogue:
         if not (groups := self._groups.get(kind)):
             return ids
         return ids[np.sort(np.unique([groups[item].members[0].id for item in ids.tolist()], return_index=True)[1])]
+
+    def _without_moot(self, ids: np.ndarray) -> np.ndarray:
+        """Nothing is asked about the boxes of a picture that was rejected."""
+        if "box" not in self.items:
+            return ids
+        rejected = self.items.loc[
+            [item for item, decision in self.decisions.items() if decision.choice is Choice.REJECT]
+        ]
+        items = self.items.loc[ids]
+        return ids[~(is_box(items) & items["path"].isin(pictures_among(rejected)["path"]).to_numpy())]
 
     def _undecided(self, ids: np.ndarray, kind: str) -> np.ndarray:
         if groups := self._groups.get(kind):
@@ -159,19 +175,54 @@ class Catalogue:
             "pixels": int(row.pixels),
             "bytes": int(row.size),
             "boxes": int(row.boxes) if "box" in self.items else None,
-            "box": _box(row) if "box" in self.items and not np.isnan(row.left) else None,
+            "box": describe_box(row) | {"others": self._others(row, findings[:, 1])}
+            if "box" in self.items and not np.isnan(row.left)
+            else None,
             "probability": None if np.isnan(probability) else round(probability, 4),
             "unjudged": row.unjudged,
             "suggestion": self._suggestions.get(item, "") if probability >= 0.1 else "",
             "findings": [self._described(*finding) for finding in findings],
         }
 
+    def _others(self, row: Any, related: np.ndarray) -> list[Json]:
+        """DATA's boxes around this one, the nearest first. A double's twin is marked."""
+        boxes = (
+            self._labelled.loc[self._boxes_of[row.path].drop(row.Index, errors="ignore")]
+            if row.path in self._boxes_of
+            else self._labelled[:0]
+        )
+        corners, own = boxes[CORNERS].to_numpy(float), np.array([[row.left, row.top, row.right, row.bottom]])
+        order = np.argsort(np.abs(corners - own).sum(axis=1), kind="stable")[:MOST_OTHERS]
+        return [
+            {
+                "category": boxes["category"].iloc[place],
+                "corners": corners[place].tolist(),
+                "isTwin": boxes.index[place] in related.tolist(),
+            }
+            for place in order
+        ]
+
     def _described(self, kind: str, other: int, related: str, detail: str) -> Json:
         text = sentence(self._kinds[kind], related if other == NO_ITEM else without_place(related), detail)
+        if kind == DOUBLE_BOX.name:
+            text = f"The blue box, of the class {self.items['category'].get(other, '')}, is on the same object."
         return {"kind": kind, "detail": text}
 
 
-def _box(row: Any) -> Json:
-    corners, size = (row.left, row.top, row.right, row.bottom), (int(row.width), int(row.height))
+def has_area(box: Any) -> bool:
+    return bool(box.right > box.left and box.bottom > box.top)
+
+
+def describe_box(row: Any) -> Json:
+    corners, size = (
+        (float(row.left), float(row.top), float(row.right), float(row.bottom)),
+        (int(row.width), int(row.height)),
+    )
     number = None if row.box == NO_BOX else int(row.box)
-    return {"number": number, "corners": corners, "size": size, "window": surroundings(corners, size)}
+    return {
+        "number": number,
+        "corners": corners,
+        "size": size,
+        "window": surroundings(corners, size),
+        "hasArea": has_area(row),
+    }

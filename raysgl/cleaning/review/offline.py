@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from raysgl.cleaning.checks.registry import all_kinds
-from raysgl.cleaning.decisions.decide import Outcome
+from raysgl.cleaning.decisions.decide import ACTION_BY_CHOICE, ACTION_ON_A_PROPOSAL, Outcome
 from raysgl.cleaning.review.catalogue import ALL, Catalogue, View
 from raysgl.cleaning.review.page import review_page
 from raysgl.cleaning.review.standing import Json, standings
 from raysgl.cleaning.review.thumbnails import gather_thumbnails
 from raysgl.data.backbone import decoding_of
 from raysgl.runs.session import Session
+from raysgl.sampling import digest
 
 MOST_CARDS = 2000
 MOST_BYTES = 22 * 2**20  # of JPEG, which makes a page of about 30 MB
@@ -42,6 +43,8 @@ def offline_page(
         "cards": list(listed.values()),
         "queues": {kind: _entries(catalogue, kind, listed) for kind in (ALL, *all_kinds())},
         "typical": typical,
+        "report": digest(summary["id"], summary.get("basis"), sorted(map(repr, catalogue.decisions.items()))),
+        "actions": {"usual": ACTION_BY_CHOICE, "proposal": ACTION_ON_A_PROPOSAL},
         "pictures": pictures,
     }
     return review_page(summary["data"]["name"], data_of_page)

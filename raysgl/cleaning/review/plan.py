@@ -1,6 +1,7 @@
 """The plan, as the page shows it: every file and box that changes, and an identity that Apply and Export check."""
 
 import os
+from typing import Any
 
 import pandas as pd
 
@@ -9,6 +10,7 @@ from raysgl.cleaning.decisions.decide import Action
 from raysgl.cleaning.decisions.matching import Decided
 from raysgl.cleaning.decisions.policy import Policy
 from raysgl.cleaning.outputs import emptied_categories
+from raysgl.cleaning.review.catalogue import describe_box
 from raysgl.cleaning.review.standing import Json, standings
 from raysgl.data.items import is_box, pictures_among
 from raysgl.web.pages import without_place
@@ -29,12 +31,19 @@ def describe_plan(cleaned: CleanedRun, decided: Decided, choices: Choices) -> Js
     sections["Coming back"] = returning.assign(why="moved earlier, and now to stay")
     lost = [item for item, standing in standings(outcome, removed.index.tolist(), {}).items() if standing["alone"]]
     applied = cleaned.record().policy if cleaned.can_move_files else Policy()
+    unreadable = pictures[~pictures["readable"] & (pictures["action"] != Action.REMOVE.value)]
     return {
         "identity": cleaned.plan_identity(outcome),
         "images": len(pictures),
         "removed": len(removed),
+        "unreadable": len(unreadable),
+        "boxes": {title: len(sections[title]) for title in OF_BOXES.values()},
         "refiled": len(sections[OF_PICTURES[Action.REFILE]]),
-        "sections": [{"title": title, "steps": _steps(rows)} for title, rows in sections.items() if len(rows)],
+        "sections": [
+            {"title": title, "steps": _steps(rows, cleaned.evidence.items)}
+            for title, rows in sections.items()
+            if len(rows)
+        ],
         "emptied": emptied_categories(outcome),
         "withoutCopy": [without_place(path) for path in removed["path"][lost].tolist()],
         "canMove": cleaned.can_move_files and "box" not in outcome.items,
@@ -44,11 +53,18 @@ def describe_plan(cleaned: CleanedRun, decided: Decided, choices: Choices) -> Js
     }
 
 
-def _steps(items: pd.DataFrame) -> list[Json]:
-    def listed(rows: pd.DataFrame) -> list[Json]:
-        return [
-            {"id": item, "path": without_place(path), "to": to if to != category or action == Action.ADD else ""}
-            for item, path, category, to, action in rows[["path", "category", "destination", "action"]].itertuples()
-        ]
+def _steps(items: pd.DataFrame, as_found: pd.DataFrame) -> list[Json]:
+    return [
+        {"why": why, "items": [_listed(row, as_found) for row in rows.itertuples()]}
+        for why, rows in items.groupby("why")
+    ]
 
-    return [{"why": why, "items": listed(rows)} for why, rows in items.groupby("why")]
+
+def _listed(row: Any, as_found: pd.DataFrame) -> Json:
+    """A box's thumbnail is cut around it as it was found, wherever it has been dragged."""
+    to = row.destination if row.destination != row.category or row.action == Action.ADD else ""
+    item = {"id": row.Index, "path": without_place(row.path), "to": to}
+    if pd.notna(getattr(row, "left", None)):
+        box: Json = describe_box(as_found.loc[row.Index]) | {"corners": describe_box(row)["corners"], "others": []}
+        item |= {"box": box, "from": "" if row.action == Action.ADD else row.category}
+    return item

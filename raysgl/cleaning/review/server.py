@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 import sys
 import threading
@@ -20,7 +21,7 @@ from raysgl.cleaning.review.catalogue import View
 from raysgl.cleaning.review.page import review_page
 from raysgl.cleaning.review.plan import describe_plan
 from raysgl.cleaning.review.standing import Json
-from raysgl.cleaning.review.state import Change, Review
+from raysgl.cleaning.review.state import Change, History, RefusedError, Review
 from raysgl.data.backbone import decoding_of
 from raysgl.data.sources import Source
 from raysgl.errors import RaysglError
@@ -69,6 +70,8 @@ class SharedReview:
         self._review = Review(location, data)
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
+        self.name: str = self._review.cleaned.summary["data"]["name"]
+        self.history: History = {}
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Review]:
@@ -104,8 +107,7 @@ def create_app(shared: SharedReview, token: str) -> FastAPI:
 def _add_looking(app: FastAPI, shared: SharedReview) -> None:
     @app.get("/")
     def page() -> Response:
-        with shared.opened() as review:
-            return HTMLResponse(review_page(review.cleaned.summary["data"]["name"], None))
+        return HTMLResponse(review_page(shared.name, None))
 
     @app.get("/api/overview")
     def overview() -> Json:
@@ -151,10 +153,15 @@ def _add_looking(app: FastAPI, shared: SharedReview) -> None:
 def _add_changing(app: FastAPI, shared: SharedReview) -> None:
     @app.post("/api/decisions")
     def decide(body: Changes) -> Json:
-        with shared.opened() as review:
-            earlier = review.change(body.changes)
-            shared.write_tables_soon()
-            return _state(review, body) | {"earlier": earlier}
+        try:
+            with shared.opened() as review:
+                overruled = review.change(body.changes, shared.history)
+                shared.write_tables_soon()
+                return _state(review, body) | {"overruled": overruled}
+        except RefusedError:
+            raise
+        except RaysglError as error:
+            raise HTTPException(503, _for_the_page(error)) from error
 
     @app.post("/api/plan")
     def plan(request: Asked) -> Json:
@@ -181,9 +188,17 @@ def _export(review: Review, to: str, choices: Choices) -> Json:
     folder = os.path.expanduser(to.strip())
     if not folder or (os.path.isdir(folder) and os.listdir(folder)):
         raise RaysglError(f"An export never overwrites. Name a new or empty folder in place of {folder!r}.")
-    result = export(review.location, folder, choices, review.data, copy=True, quiet=True)
+    try:
+        result = export(review.location, folder, choices, review.data, copy=True, quiet=True)
+    except RaysglError as error:
+        raise RaysglError(_for_the_page(error)) from error
     left_out = [*result.skipped.to_numpy()[:50], *result.unused.to_numpy()[:10]]
     return {"message": repr(result), "problems": [*result.summary["remarks"], *(": ".join(row) for row in left_out)]}
+
+
+def _for_the_page(error: RaysglError) -> str:
+    """Without a remedy that names a flag, since the page has none."""
+    return re.sub(r"(?<=\.) [^.]*--(out|to)\b[^.]*\.$", "", str(error))
 
 
 def _state(review: Review, request: Asked) -> Json:

@@ -9,12 +9,12 @@ import numpy as np
 from raysgl.cleaning.checks.copies.check import COPY
 from raysgl.cleaning.checks.evidence import Evidence
 from raysgl.cleaning.checks.registry import all_kinds
-from raysgl.cleaning.decisions.decide import Action, Outcome, decide
+from raysgl.cleaning.decisions.decide import WITH_ITS_PICTURE, Action, Outcome, decide
 from raysgl.cleaning.decisions.log import Decision
 from raysgl.cleaning.decisions.policy import Policy
 from raysgl.cleaning.decisions.survivors import Disk
 from raysgl.cleaning.review.groups import linked_sets
-from raysgl.data.items import NO_ITEM, is_box
+from raysgl.data.items import NO_ITEM
 
 Json = dict[str, Any]
 
@@ -28,8 +28,8 @@ class Foresight:
         items, findings = self._evidence.items, self._evidence.findings
         linked = self._sets.index[self._sets.isin(self._sets[self._sets.index.isin(ids)])]
         part = items.iloc[np.unique(items.index.get_indexer([*ids, *linked]))]
-        if "box" in items:  # a picture's boxes bear on it
-            part = items[items.index.isin(part.index) | items["path"].isin(part["path"][~is_box(part)])]
+        if "box" in items:  # a picture and its boxes bear on each other
+            part = items[items["path"].isin(part["path"])]
         is_within = findings["item"].isin(part.index) & findings["other"].isin([NO_ITEM, *part.index])
         evidence = replace(self._evidence, items=part, findings=findings[is_within])
         own = {item: decisions[item] for item in part.index.tolist() if item in decisions}
@@ -49,6 +49,7 @@ def standings(outcome: Outcome, ids: Sequence[int], decisions: Mapping[int, Deci
             "destination": destination,
             "why": why,
             "alone": item in alone,
+            "isMoot": why == WITH_ITS_PICTURE,
         }
         for item, action, destination, why in rows
     }

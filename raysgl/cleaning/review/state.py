@@ -4,6 +4,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,8 @@ from raysgl.cleaning.decisions.decide import decide
 from raysgl.cleaning.decisions.learning import probabilities_after
 from raysgl.cleaning.decisions.log import Choice, Decision, write_log
 from raysgl.cleaning.decisions.survivors import Disk
-from raysgl.cleaning.review.catalogue import Catalogue, View
-from raysgl.cleaning.review.standing import Foresight, Json, described, standings
+from raysgl.cleaning.review.catalogue import Catalogue, View, has_area
+from raysgl.cleaning.review.standing import Foresight, Json, standings
 from raysgl.cleaning.review.thumbnails import stored_thumbnails
 from raysgl.compute.progress import Progress
 from raysgl.data.annotations import CORNERS, NO_BOX, Corners
@@ -32,13 +33,26 @@ from raysgl.urls import HIDDEN, is_url
 SIMILAR = 48
 
 
+class RefusedError(RaysglError):
+    """A change that can never be made. After any other error, the page tries again."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Change:
     id: int
-    choice: Choice  # NONE takes a decision back
+    choice: Choice = Choice.NONE  # which takes a decision back
     to: str = ""
     corners: Corners | None = None  # of a proposed box, if they were dragged
-    expected: tuple[Choice, str] | None = None  # it is made only if this is still the choice, and where to
+    step: str = ""  # names the key that was pressed. A change that comes twice is made once
+    undoes: str = ""  # in place of a choice: back to before that step, unless it was decided otherwise since
+
+
+class Made(NamedTuple):
+    before: Decision
+    after: Decision
+
+
+History = dict[tuple[str, int], Made]  # by step and item
 
 
 class Review:
@@ -104,14 +118,32 @@ class Review:
         likeness = likeness.drop([item, *seen, *self.decided.by_item], errors="ignore")
         return likeness.nlargest(max(SIMILAR - len(seen), 0)).index.to_numpy()
 
-    def change(self, changes: Sequence[Change]) -> dict[int, Json]:
-        """Gives the earlier decision on each item that was changed."""
-        earlier_ones = {change.id: described(self.decided.by_item.get(change.id)) for change in changes}
-        decisions = {
-            change.id: self._decision(change)
-            for change in changes
-            if change.expected in (None, (earlier_ones[change.id]["choice"], earlier_ones[change.id]["to"]))
-        }
+    def change(self, changes: Sequence[Change], history: History) -> list[int]:
+        """In order, and all or none. Gives the items that could not be undone."""
+        decisions: dict[int, Decision] = {}
+        made: History = {}
+        overruled = []
+        for change in changes:
+            if (change.step, change.id) in history:
+                continue
+            new = self._decision(change)
+            before = (
+                decisions.get(change.id) or self.decided.by_item.get(change.id) or self._decision(Change(change.id))
+            )
+            if change.undoes:
+                undone = made.get((change.undoes, change.id)) or history.get((change.undoes, change.id))
+                if undone is None or undone.after != before:
+                    overruled += [change.id] if undone else []
+                    continue
+                new = undone.before
+            decisions[change.id] = new
+            if change.step:
+                made[change.step, change.id] = Made(before, new)
+        self._save(decisions)
+        history |= made
+        return overruled
+
+    def _save(self, decisions: dict[int, Decision]) -> None:
         log = dict(self._log)
         for decision in decisions.values():
             earlier = log.pop(decision.subject, decision)
@@ -129,7 +161,6 @@ class Review:
             if decision.choice:
                 self.decided.by_item[item] = decision
         self._is_ranked, self.has_unwritten_tables = False, True
-        return {item: earlier_ones[item] for item in decisions}
 
     def write_tables(self) -> None:
         with self.run.locked():
@@ -180,16 +211,18 @@ class Review:
     def _decision(self, change: Change) -> Decision:
         items, categories = self.catalogue.items, self.cleaned.evidence.categories
         if change.id not in items.index or items["reference"].at[change.id]:
-            raise RaysglError("That picture is not in the run any more, so nothing was saved.")
+            raise RefusedError("That picture is not in the run any more, so nothing was saved.")
         undecided = self._undecided(change.id)
         if "box" in items and not np.isnan(items["left"].at[change.id]):
             undecided = dataclasses.replace(undecided, place=_place(items.loc[change.id], change.corners))
+            if change.choice is Choice.REFILE and not has_area(items.loc[change.id]):
+                raise RefusedError("That line is no box, so it cannot have a class. Remove it, or mend its file.")
         elif "box" in items and change.choice is Choice.REFILE:
-            raise RaysglError("Here the classes belong to the boxes, so a picture cannot be refiled.")
+            raise RefusedError("Here the classes belong to the boxes, so a picture cannot be refiled.")
         if change.choice is not Choice.REFILE:
             return dataclasses.replace(undecided, choice=change.choice)
         if change.to not in categories:
-            raise unknown("category", change.to, categories)
+            raise RefusedError(str(unknown("category", change.to, categories)))
         if change.to == undecided.category:
             return dataclasses.replace(undecided, choice=Choice.KEEP)
         return dataclasses.replace(undecided, choice=change.choice, to=change.to)
@@ -211,5 +244,5 @@ def _place(box: pd.Series, dragged: Corners | None) -> tuple[str, ...]:
         return str(box["box"]), *(f"{corner:g}" for corner in box[CORNERS])
     left, top, right, bottom = np.clip(dragged or tuple(box[CORNERS]), 0, [box["width"], box["height"]] * 2).round(1)
     if not (right > left and bottom > top):
-        raise RaysglError("That box has no area, so it was not saved.")
+        raise RefusedError("That box has no area, so it was not saved.")
     return "", *(f"{corner:g}" for corner in (left, top, right, bottom))

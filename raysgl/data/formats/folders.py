@@ -8,13 +8,13 @@ import pandas as pd
 from raysgl.data import containers
 from raysgl.data.annotations import Annotations
 from raysgl.data.dataset import COLUMNS, Account, Dataset, Filing, category_name, hide_secrets
-from raysgl.data.formats import doubts, products
-from raysgl.data.formats.boxes import forms
+from raysgl.data.formats import doubts, product_folders, products
+from raysgl.data.formats.boxes import forms, yolo_settings
 from raysgl.data.formats.boxes.tree import Tree, split_of_path
 from raysgl.data.formats.contents import Contents, contents_of_archive
 from raysgl.data.formats.label_files import Labels, label_files, read_labels
 from raysgl.data.formats.layout import OUTSIDE, Layout, Place
-from raysgl.data.formats.listing import describe_file, list_files
+from raysgl.data.formats.listing import Entry, describe_file, list_files
 from raysgl.data.formats.manifest import IN_SEVERAL
 from raysgl.data.formats.tables import SEVERAL
 from raysgl.data.reading import Reading
@@ -24,16 +24,38 @@ from raysgl.options import TaskName
 from raysgl.urls import shown_url
 
 NOT_AN_IMAGE = "not an image"
+YAML = (".yaml", ".yml")
 
 
 def read_folder(root: str, reading: Reading) -> Dataset:
     contents = Contents(root, reading)
     contents.add(list_files(root, reading.moved))
     contents.open_shards()
+    if not contents.images and (settings := yolo_settings.leading_elsewhere(root, contents.others)):
+        return _read_elsewhere(*settings, reading)
     dataset = _dataset(contents, category_name(containers.name_of(root) or "images"))
     dataset.is_folder = True
     dataset.locations |= reading.moved
     return dataset
+
+
+def _read_elsewhere(settings: str, root: str, reading: Reading) -> Dataset:
+    """A YOLO dataset whose YAML file lies apart from its pictures. It is read as if the file lay among them."""
+    name = posixpath.basename(settings)
+    contents = Contents(root, reading.model_copy(update={"moved": {**reading.moved, name: settings}}))
+    contents.add(
+        [*(entry for entry in list_files(root) if not entry.path.endswith(YAML)), describe_file(name, settings)]
+    )
+    dataset = _dataset(contents, category_name(containers.name_of(root)))
+    dataset.is_folder = True
+    dataset.locations[name] = settings
+    return dataset
+
+
+def read_yaml_file(location: str, reading: Reading) -> Dataset:
+    folder, name = posixpath.split(location)
+    settings = yolo_settings.leading_elsewhere(folder, [Entry(name)])
+    return _read_elsewhere(*settings, reading) if settings else read_folder(folder, reading)
 
 
 def read_picture(location: str, reading: Reading) -> Dataset:
@@ -63,7 +85,8 @@ def _dataset(contents: Contents, name: str) -> Dataset:
     if annotations:
         return _with_boxes(contents, annotations, name)
     if contents.reading.boxes:
-        raise RaysglError(f"{name} has no boxes as YOLO, COCO, Pascal VOC or a table. Leave out --boxes.")
+        plain = f"{name} has no boxes as YOLO, COCO, Pascal VOC or a table. Leave out --boxes."
+        raise RaysglError(next(iter(doubts.about_unread_boxes(tree)), plain))
     layout, places = _places(contents)
     labels = _labels(contents, places)
     table, unplaced = _table(contents, places, labels)
@@ -76,6 +99,7 @@ def _dataset(contents: Contents, name: str) -> Dataset:
     account.columns += labels.columns
     account.form = _form(layout, labels)
     account.doubts = [*labels.doubts, *doubts.about_companions(table["path"].tolist())]
+    account.doubts += [*doubts.about_unread_boxes(tree), *doubts.about_good_folders(contents, places)]
     is_by_table = bool(labels.categories) and not labels.only_adds
     if not is_by_table:
         account.doubts += layout.doubts
@@ -132,13 +156,17 @@ def _holds_products(contents: Contents) -> bool:
     if reading.task is TaskName.CATEGORIES or reading.category_depth is not None or contents.categories:
         return False
     directories = {posixpath.dirname(entry.path) for entry in contents.images}
-    count = products.products_of_mvtec(map(contents.folder_of, directories))
+    folders = list(map(contents.folder_of, directories))
+    if reading.may_mean_defects and (reading.roles or product_folders.are_products_with_masks(folders)):
+        return True
+    count = product_folders.products_of_mvtec(folders)
     return count > 1 or (count == 1 and (reading.may_mean_defects or reading.every_file))
 
 
 def _products(contents: Contents, name: str) -> Dataset:
     entries = sorted(contents.images)
-    filed, masks, lone_masks = products.file_products([entry.path for entry in entries], contents.folder_of)
+    filing = products.file_products(contents)
+    filed, masks, lone_masks = filing.filed, filing.masks, filing.lone_masks
     contents.images = [entry for entry in entries if entry.path in filed]
     contents.sidecars = masks
     contents.find_sidecars()
@@ -150,7 +178,8 @@ def _products(contents: Contents, name: str) -> Dataset:
         else:
             rows.append((path, product or name, split, size, stamp, defect))
     skipped += [(entry.path, NOT_AN_IMAGE) for entry in contents.loose_files()]
-    contents.account.form = "products"
+    contents.account.form, contents.account.doubts = "products", filing.doubts
+    contents.account.roles = {} if contents.reading.every_file else filing.roles()
     return Dataset(
         pd.DataFrame(rows, columns=[*COLUMNS, "defect"]),
         name,
@@ -237,14 +266,15 @@ def _labels(contents: Contents, places: dict[str, Place]) -> Labels:
 
     labels.only_adds = True
     filed = {path: places[posixpath.dirname(path)].category for path in labels.categories}
-    differing = {labels.categories[path] for path, category in filed.items() if category} - set(filed.values())
+    differing = [path for path, category in filed.items() if category and labels.categories[path] not in ("", category)]
     if reading.category_depth is not None:
         labels.categories = {}
         return labels
     if differing:
         labels.doubts.append(
-            f"The categories are the folders, but {', '.join(labels.tables[:3])} has other labels, such as "
-            f"{min(differing)!r}. To use those, give --category-column with their column."
+            f"The categories are the folders, but {', '.join(labels.tables[:3])} has other labels for {len(differing)} "
+            f"images, such as {labels.categories[differing[0]]!r} for {differing[0]}. "
+            "To use those, give --category-column with their column."
         )
     labels.categories = {path: labels.categories[path] for path, category in filed.items() if not category}
     return labels

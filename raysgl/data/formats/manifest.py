@@ -33,7 +33,9 @@ def read_table(table: Table, root: str, name: str, reading: Reading) -> Dataset:
             f"Cannot tell which column of {table.name} holds the categories. {list_columns(table)} "
             "Give --category-column, or --category-depth 0 if all are of one."
         )
-    root = images_folder(reading.images) if reading.images else root
+    root = (
+        images_folder(reading.images) if reading.images else _where_paths_start(next(meaning.rows(table), None), root)
+    )
     is_labelled = meaning.has_labels and reading.category_depth != 0
     lone_category = category_name(posixpath.splitext(name)[0]) if reading.need_categories else ""
     found = list(files_of(list(meaning.rows(table)), table.name, root))
@@ -77,6 +79,14 @@ def read_table(table: Table, root: str, name: str, reading: Reading) -> Dataset:
         broken=broken,
         locations=hide_secrets(frame, shown),
     )
+
+
+def _where_paths_start(first: UserRow | None, beside: str) -> str:
+    """A table in a folder of its own may name its pictures from the folder above."""
+    if first is None or is_url(beside) or "/" not in (path := first.cells["path"].replace("\\", "/")):
+        return beside
+    above = posixpath.dirname(beside)
+    return above if not os.path.exists(join(beside, path)) and os.path.isfile(join(above, path)) else beside
 
 
 def sidecars_beside(root: str, paths: Sequence[str]) -> Sidecars:

@@ -2,23 +2,31 @@
 
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from raysgl.data.dataset import Dataset, category_name
-from raysgl.data.sidecars import IMAGE_FOLDERS, Folder, FolderOf, Sidecar, Sidecars
-from raysgl.data.splits import TEST, TRAIN, plain_split
+from raysgl.data.formats.contents import Contents
+from raysgl.data.formats.product_folders import Parts, is_bad, is_good, parts_of, product_folders, says_nothing_sure
+from raysgl.data.formats.product_masks import MaskFinder
+from raysgl.data.pixels.masks import Look
+from raysgl.data.sidecars import IMAGE_FOLDERS, Folder, Sidecar, Sidecars, paths_of
+from raysgl.data.splits import TEST, VAL
 from raysgl.data.storage.user_csv import plain_heading
 from raysgl.errors import RaysglError, some_of
+from raysgl.options import Role
 
-GOOD = ("good", "ok", "normal", "nominal", "pass", "defectfree", "nodefect", "nondefective", "notdefective")
 DEFECTIVE = "defective"  # the kind, where DATA only says that a picture is not good
-UNLABELLED = "in the test split, and neither in a good folder nor in a defect's"
+UNLABELLED = "unlabelled: in the test split, and neither in a good folder nor in a defect's"
+IN_DOUBT = "its folder may hold good pictures or defects"
+OTHER_SENSOR = "another view of the pictures beside it, such as their depth"
+WITHOUT_A_MASK = "unlabelled: the pictures beside it have a mask, and it has none"
+MASKED_GOOD = "filed as good, but its mask marks a flaw"
+UNUSED = "not used, as --roles says"
+MOST_FOLDERS = 12  # in the table of roles, before those that differ only in a number are listed as one
 _NO, _YES = ("0", "false", "no", "none"), ("1", "true", "yes")
-_WRAPPERS = IMAGE_FOLDERS | {"data", "dataset"}
-_MASK_FOLDER = re.compile(r"masks?|groundtruths?|gt|annotations?|segmentations?")
-_MASK_TAIL = re.compile(r"[_.-](mask|gt|label)([_-]?\d+)?$", re.IGNORECASE)
 _CONDITIONS = (
     "defect",
     "defecttype",
@@ -41,101 +49,153 @@ class Filed(NamedTuple):
     problem: str = ""
 
 
-class _Parts(NamedTuple):
-    """A folder, without the names that say nothing of a product or a defect."""
+@dataclass
+class FiledPictures:
+    filed: dict[str, Filed]  # by picture
+    masks: Sidecars = field(default_factory=dict)
+    lone_masks: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
-    names: Folder
-    split: str
-    is_of_masks: bool
-
-
-def is_good(name: str) -> bool:
-    return plain_heading(name) in GOOD
-
-
-def products_of_mvtec(folders: Iterable[Folder]) -> int:
-    """How many products there are, if each has good training pictures and no others. Else 0."""
-    parts = [_parts(folder) for folder in folders]
-    training = {part.names for part in parts if part.split == TRAIN and not part.is_of_masks}
-    return len(training) if all(names and is_good(names[-1]) for names in training) else 0
-
-
-def file_products(paths: Sequence[str], folder_of: FolderOf) -> tuple[dict[str, Filed], Sidecars, list[str]]:
-    """Each picture's place, its masks, and the masks of no picture."""
-    parts = {directory: _parts(folder_of(directory)) for directory in set(map(posixpath.dirname, paths))}
-    products = _products([part for part in parts.values() if not part.is_of_masks])
-    stems = {posixpath.splitext(path)[0] for path in paths}
-    filed, masks = {}, []
-    for path in paths:
-        part, stem = parts[posixpath.dirname(path)], posixpath.splitext(path)[0]
-        if part.is_of_masks or (_MASK_TAIL.search(stem) and _MASK_TAIL.sub("", stem) in stems):
-            masks.append(path)
-        else:
-            filed[path] = _filed(part, products)
-    return filed, *_attached(masks, filed, lambda path: parts[posixpath.dirname(path)])
+    def roles(self) -> dict[str, dict[str, int]]:
+        """By folder, how many files have each role."""
+        roles = {path: _role_in_words(place) for path, place in self.filed.items()}
+        roles |= dict.fromkeys(paths_of(self.masks), "mask") | dict.fromkeys(self.lone_masks, "not used")
+        is_crowded = len(set(map(posixpath.dirname, roles))) > MOST_FOLDERS
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for path, role in sorted(roles.items()):
+            folder = posixpath.dirname(path) or "."
+            counts[re.sub(r"\d+", "*", folder) if is_crowded else folder][role] += 1
+        return {folder: dict(own) for folder, own in counts.items()}
 
 
-def _parts(folder: Folder) -> _Parts:
-    splits = [plain_split(name) for name in folder]
-    are_masks = [bool(_MASK_FOLDER.fullmatch(plain_heading(name))) for name in folder]
-    names = [
-        name
-        for name, split, is_mask in zip(folder, splits, are_masks, strict=True)
-        if not split and not is_mask and name.lower() not in _WRAPPERS
-    ]
-    return _Parts(tuple(names), next(filter(None, splits), ""), any(are_masks))
+def _role_in_words(place: Filed) -> str:
+    if place.problem:
+        return "not used"
+    if place.defect:
+        return "defect" if place.split == TEST else "defect, to learn from"
+    return {TEST: "good test", VAL: "good, for the threshold"}.get(place.split, "training")
 
 
-def _products(parts: Sequence[_Parts]) -> dict[Folder, str]:
-    """Each product's folder, with its name. It is where a good folder lies; else a top folder, all of which is good."""
-    folders = {
-        part.names[: list(map(is_good, part.names)).index(True)] for part in parts if any(map(is_good, part.names))
+def file_products(contents: Contents) -> FiledPictures:
+    """What is to be judged is never taken for a mask, unless its folder says so."""
+    paths = sorted(entry.path for entry in contents.images)
+    folders = {directory: contents.folder_of(directory) for directory in set(map(posixpath.dirname, paths))}
+    by_folder = parts_of(set(folders.values()), contents.reading.roles or ())
+    parts = {directory: by_folder[folder] for directory, folder in folders.items()}
+    finder = MaskFinder(paths, parts, contents.locate)
+    masks: Sidecars
+    if contents.reading.every_file:
+        masks, lone_masks = {}, [path for path in paths if parts[posixpath.dirname(path)].is_of_masks]
+    else:
+        masks, lone_masks = finder.find()
+
+    pictures = sorted(set(paths) - paths_of(masks) - set(lone_masks))
+    places = _Places({directory: parts[directory] for directory in map(posixpath.dirname, pictures)}, pictures)
+    filing = FiledPictures({path: places.of(posixpath.dirname(path)) for path in pictures}, masks, lone_masks)
+    _heed_masks(filing, finder, places.unnamed)
+    in_doubt = {
+        posixpath.dirname(path) for path, place in filing.filed.items() if place.problem in (IN_DOUBT, UNLABELLED)
     }
-    for part in sorted(parts, key=lambda part: (part.split != TRAIN, len(part.names))):
-        if not any(part.names[: len(folder)] == folder for folder in folders):
-            folders.add(part.names[:1])
-    last_names = [folder[-1:] for folder in folders]
-    return {folder: "/".join(folder[-1:] if last_names.count(folder[-1:]) == 1 else folder) for folder in folders}
+    if in_doubt and not contents.reading.every_file:
+        filing.doubts.append(
+            f"Not used, since nothing says whether they are good: {some_of(sorted(in_doubt))}. "
+            f"To say so, add --roles '{min(in_doubt)}=good', or =defect, =train or =unused."
+        )
+    return filing
 
 
-def _filed(part: _Parts, products: dict[Folder, str]) -> Filed:
-    folder = max((folder for folder in products if part.names[: len(folder)] == folder), key=len)
-    product, within = category_name(products[folder]), part.names[len(folder) :]
-    if any(map(is_good, within)) or (not within and part.split != TEST):
-        return Filed(product, part.split, "")
-    if not within:
-        return Filed(product, TEST, "", UNLABELLED)
-    return Filed(product, part.split or TEST, category_name(within[0]))
+class _Places:
+    """What its name says of each directory."""
+
+    def __init__(self, parts: Mapping[str, Parts], pictures: Sequence[str]) -> None:
+        self._parts = parts
+        self._products = product_folders([part for part in parts.values() if part.role is not Role.UNUSED])
+        self._of_other_sensors = _of_other_sensors(pictures)
+        self.unnamed: set[str] = set()  # directories that say neither good nor defect
+        self._with_good = {self._home_of(part) for part in parts.values() if any(map(is_good, part.names))}
+        self._with_bad = {self._home_of(part) for part in parts.values() if any(map(is_bad, part.names))}
+        self._with_splits = {self._home_of(part) for part in parts.values() if part.split == TEST and not part.role}
+        self._filed = {directory: self._place(directory) for directory in parts}
+
+    def of(self, directory: str) -> Filed:
+        return self._filed[directory]
+
+    def _home_of(self, part: Parts) -> Folder:
+        homes = (part.names[:depth] for depth in range(len(part.names), -1, -1))
+        return next((home for home in homes if home in self._products), ())
+
+    def _place(self, directory: str) -> Filed:
+        part = self._parts[directory]
+        home = self._home_of(part)
+        product, within = category_name(self._products.get(home, "")), part.names[len(home) :]
+        if part.role is Role.UNUSED or (directory in self._of_other_sensors and not part.role):
+            return Filed(product, part.split, "", UNUSED if part.role else OTHER_SENSOR)
+        if part.role is Role.DEFECT:
+            return Filed(product, part.split or TEST, category_name(within[0]) if within else DEFECTIVE)
+        if any(map(is_good, within)):
+            return Filed(product, part.split, "")
+        if not within:
+            self.unnamed.add(directory)
+            return Filed(product, part.split, "", UNLABELLED if part.split == TEST else "")
+        is_outside_the_splits = not part.split and home in self._with_splits
+        is_beside_only_bad = home in self._with_bad - self._with_good
+        if not any(map(is_bad, within)) and (
+            says_nothing_sure(within[0]) or is_outside_the_splits or is_beside_only_bad
+        ):
+            return Filed(product, part.split, "", IN_DOUBT)
+        return Filed(product, part.split or TEST, category_name(within[0]))
 
 
-def _attached(
-    masks: list[str], filed: dict[str, Filed], parts_of: Callable[[str], _Parts]
-) -> tuple[Sidecars, list[str]]:
-    """A mask goes by its picture's name, or lies in a folder of that name. Its folders say which picture is meant."""
-    by_stem = defaultdict(list)
-    for path, place in filed.items():
-        if place.defect or place.split != TRAIN:
-            by_stem[_stem(path)].append(path)
-    sidecars: Sidecars = defaultdict(list)
-    lone = []
-    for mask in masks:
-        names, split, _ = parts_of(mask)
-        ways = [(names[-1], names[:-1])] if names else []
-        ways += [(_stem(mask), names), (_MASK_TAIL.sub("", _stem(mask)), names)]
-        for stem, folder in ways:
-            found = [path for path in by_stem.get(stem, ()) if parts_of(path).names[: len(folder)] == folder]
-            found = [path for path in found if filed[path].split == (split or TEST)] or found
-            found = [path for path in found if filed[path].defect] or found
-            if len(found) == 1:
-                sidecars[found[0]].append(Sidecar(mask, f"_mask{posixpath.splitext(mask)[1]}", is_mask=True))
-                break
-        else:
-            lone.append(mask)
-    return dict(sidecars), lone
+def _of_other_sensors(pictures: Sequence[str]) -> set[str]:
+    """Directories such as `xyz` beside `rgb`, whose files have the same names."""
+    stems = defaultdict(set)
+    for path in pictures:
+        stems[posixpath.dirname(path)].add(posixpath.splitext(posixpath.basename(path))[0])
+    main = {posixpath.dirname(one): one for one in stems if posixpath.basename(one).lower() in IMAGE_FOLDERS}
+    beside = {directory: main.get(posixpath.dirname(directory), directory) for directory in stems if directory}
+    return {
+        one
+        for one, other in beside.items()
+        if one != other and stems[one] == stems[other] and not is_good(posixpath.basename(one))
+    }
 
 
-def _stem(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0]
+def _heed_masks(filing: FiledPictures, finder: MaskFinder, unnamed: set[str]) -> None:
+    """Where no folder gives a label, the mask does. Where one does, a mask that says otherwise is named."""
+    finder.looks(paths_of(filing.masks))
+    looks = {path: set(finder.looks(mask.path for mask in own)) for path, own in filing.masks.items()}
+    by_masks = {path: own for path, own in looks.items() if posixpath.dirname(path) in unnamed}
+    labelled_products = {filing.filed[path].product for path in by_masks}
+    good_ones_have_masks = {Look.EMPTY_MASK} in by_masks.values()
+    unmarked = []
+    for path, place in filing.filed.items():
+        is_flawed = path in looks and looks[path] != {Look.EMPTY_MASK}
+        if posixpath.dirname(path) in unnamed and place.product in labelled_products:
+            problem = WITHOUT_A_MASK if path not in looks and good_ones_have_masks else ""
+            filing.filed[path] = Filed(place.product, place.split or TEST * is_flawed, DEFECTIVE * is_flawed, problem)
+        elif place.defect and path in looks and not is_flawed:
+            unmarked.append(path)
+        elif not place.defect and not place.problem and Look.MASK in looks.get(path, ()):
+            filing.filed[path] = place._replace(problem=MASKED_GOOD)
+    if unmarked:
+        filing.doubts.append(
+            f"Filed as defects, but their masks are empty: {some_of(unmarked)}. They count as defects."
+        )
+    _join_numbered_items(filing, labelled_products)
+
+
+def _join_numbered_items(filing: FiledPictures, products: set[str]) -> None:
+    """Folders such as item01 and item02, with nothing but pictures and their masks, are parts of one product."""
+    if len(products) > 2 and len({re.sub(r"\d+", "", name) for name in products}) == 1:
+        for path, place in filing.filed.items():
+            if place.product in products:
+                filing.filed[path] = place._replace(product="")
+
+
+def holds_defects(dataset: Dataset) -> bool:
+    """Of a table that was read as categories: whether it has a column of masks, and a label that means good."""
+    has_masks = not set(_MASKS).isdisjoint(map(plain_heading, dataset.account.columns))
+    return has_masks and any(map(is_good, dataset.category_names()))
 
 
 def from_table(dataset: Dataset) -> Dataset:

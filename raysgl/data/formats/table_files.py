@@ -10,7 +10,7 @@ from raysgl.data.containers import name_of
 from raysgl.data.dataset import Dataset, shown_paths
 from raysgl.data.formats.boxes.table import BoxTable, annotations_of, rewritten_table
 from raysgl.data.formats.manifest import files_of, images_folder, read_table
-from raysgl.data.formats.tables import FrameTable, open_table
+from raysgl.data.formats.tables import CsvTable, FrameTable, open_table
 from raysgl.data.reading import Reading
 from raysgl.errors import RaysglError
 from raysgl.urls import without_query
@@ -44,7 +44,7 @@ def rewritten_table_file(dataset: Dataset, reading: Reading, changes: Changes) -
     assert boxes is not None
     paths = _paths(boxes, dataset.root, shown=True)
     data = rewritten_table(boxes, lambda row: paths[row.cells["path"]], dataset.annotations, changes, is_moved=True)
-    return f"{posixpath.splitext(dataset.name)[0]}.csv", data
+    return dataset.name if isinstance(boxes.table, CsvTable) else f"{posixpath.splitext(dataset.name)[0]}.csv", data
 
 
 def _with_boxes(boxes: BoxTable, root: str, reading: Reading) -> Dataset:

@@ -1,11 +1,40 @@
 """Reading a mask: which of a picture's pixels are marked."""
 
 import io
+from enum import Enum, auto
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from raysgl.data.pixels import images
+
+MOST_LEVELS = 16  # of a mask that numbers its kinds of flaw
+NEAR, EXTREME_SHARE = 12, 0.9  # a blurred or compressed one is this near to black or white, nearly everywhere
+
+
+class Look(Enum):
+    PHOTOGRAPH = auto()  # or a file that cannot be read
+    EMPTY_MASK = auto()
+    MASK = auto()
+
+
+def look_of(location: str) -> Look:
+    try:
+        image = Image.open(io.BytesIO(images.read_file(location)), formats=images.FORMATS)
+        if image.mode.startswith(("I", "F")):
+            has_few_levels: Any = len(np.unique(np.asarray(image))) <= MOST_LEVELS
+        else:
+            counts = np.array(image.convert("L").histogram())
+            is_extreme = counts[:NEAR].sum() + counts[-NEAR:].sum() >= EXTREME_SHARE * counts.sum()
+            has_few_levels = np.count_nonzero(counts) <= MOST_LEVELS or (
+                is_extreme and counts[[0, -1]].sum() > counts.sum() / 2
+            )
+        if not has_few_levels:
+            return Look.PHOTOGRAPH
+        return Look.MASK if read_mask(location).any() else Look.EMPTY_MASK
+    except Exception:  # each decoder raises its own kinds
+        return Look.PHOTOGRAPH
 
 
 def read_mask(location: str, *, is_region: bool = False) -> np.ndarray:

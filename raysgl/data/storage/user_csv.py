@@ -1,7 +1,9 @@
 """Reading a CSV file that a person saved: any usual separator, a title above the header, empty rows."""
 
+import codecs
 import csv
 import io
+import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -46,6 +48,38 @@ def read_user_rows(location: str, columns: Columns, required: Sequence[str]) -> 
     with user_lines(location) as lines:
         header = _find_header(lines, columns, required, location)
         yield from _rows(lines, header, columns, location)
+
+
+@dataclass(frozen=True)
+class AsWritten:
+    """A file's own text, so that it can be written again as it was."""
+
+    head: str  # up to the end of its header
+    separator: str
+    headings: list[str]  # in their plain form
+    records: dict[int, tuple[str, list[str]]]  # by `UserRow.line`: the text, and its cells
+
+    @classmethod
+    def of(cls, location: str, required: str) -> "AsWritten":
+        with user_lines(location) as lines:
+            header = _find_header(lines, {required: [plain_heading(required)]}, [required], location)
+            records = {line: (text, cells) for line, text, cells in _records(lines, header, location)}
+        with user_lines(location) as lines, open_user_file(location) as file:
+            mark = "\ufeff" * (file.read(3) == codecs.BOM_UTF8)
+            return cls(mark + "".join(itertools.islice(lines, header.line)), header.separator, header.headings, records)
+
+    def row(self, line: int | None, changes: Mapping[str, str], kept: Collection[str] | None = None) -> str:
+        """That of a line, with some cells changed. With `kept`, only those headings' cells stay."""
+        ending = "\r\n" if self.head.endswith("\r\n") else "\n"
+        text, cells = self.records[line] if line else ("", [])
+        if text and not changes and kept is None:
+            return text if text.endswith(("\n", "\r")) else text + ending
+        new = {plain_heading(heading): cell for heading, cell in changes.items()}
+        staying = self.headings if kept is None else list(map(plain_heading, kept))
+        own = zip(self.headings, [*cells, *[""] * len(self.headings)], strict=False)
+        writer = csv.writer(output := io.StringIO(), delimiter=self.separator, lineterminator=ending)
+        writer.writerow(new.get(heading, cell if heading in staying else "") for heading, cell in own)
+        return output.getvalue()
 
 
 def possible_headers(location: str) -> list[list[str]]:

@@ -12,7 +12,7 @@ from raysgl.cleaning.checks.boxes.kinds import BAD_BOX, BOX_KINDS, DOUBLE_BOX, E
 from raysgl.cleaning.checks.boxes.table import Boxes, as_items, in_shares
 from raysgl.cleaning.checks.copies.check import copies_and_look_alikes
 from raysgl.cleaning.checks.findings import Findings, Note, Report
-from raysgl.data.annotations import CORNERS
+from raysgl.data.annotations import CORNERS, Outline
 from raysgl.data.items import box_vectors
 from raysgl.errors import RaysglError, some_of
 from raysgl.sampling import rng_for
@@ -38,7 +38,7 @@ class BoxCheck(Check):
         valid = _with_class_verdicts(boxes.valid, labels, names, found, sets, rng)
 
         bad, judged = boxes.table[boxes.table["problem"] != ""], valid[valid["wrong_probability"].notna()]
-        doubles = find_doubles(valid, valid["wrong_probability"])
+        doubles = find_doubles(valid, valid["wrong_probability"], _outlines(inspection, valid))
         first, table = len(inspection.images), boxes.table  # a box's position is `first` more than its row in `table`
         findings = [
             Findings(BAD_BOX, first + bad.index, detail=bad["problem"].to_numpy()),
@@ -51,6 +51,7 @@ class BoxCheck(Check):
             Findings(DOUBLE_BOX, first + doubles["spare"].to_numpy(), other=first + doubles["other"].to_numpy()),
         ]
         notes = _unjudged_notes(valid["category"][valid["wrong_probability"].isna()]) if len(names) > 1 else []
+        notes += _contradiction_notes(boxes, inspection.readable["path"])
         if found is None:
             notes.append(Note("not-checked", f"Not checked: missing and empty boxes. {why_not}"))
         else:
@@ -59,6 +60,7 @@ class BoxCheck(Check):
             notes.append(Note("not-checked", "Not checked: missing boxes. Too few objects are recognised."))
         elif found and found.proposals is not None:
             proposals = _without_mislabelled(found.proposals.assign(category=names[found.proposals["label"]]), valid)
+            proposals = proposals[~proposals["picture"].isin(list(boxes.contradictions))]
             places = first + len(table) + np.arange(len(proposals))
             findings.append(Findings(MISSING_BOX, places, proposals["probability"].to_numpy().round(DIGITS)))
             notes += _unboxed_notes(proposals, valid)
@@ -78,8 +80,27 @@ def _with_class_verdicts(
     if boxes.empty:
         return boxes.assign(wrong_probability=np.nan, alternative="")
     features = classes.box_features(box_vectors(boxes), found.tokens if found else None, in_shares(boxes))
-    verdicts = classes.judge_classes(features, labels, sets[boxes["picture"]], rng)
-    return boxes.assign(wrong_probability=verdicts.probability.round(DIGITS), alternative=names[verdicts.alternative])
+    repeats = boxes.groupby(["picture", "category", *CORNERS], sort=False).ngroup().to_numpy()  # judged once
+    first = np.unique(repeats, return_index=True)[1]
+    verdicts = classes.judge_classes(features[first], labels[first], sets[boxes["picture"]][first], rng)
+    probability, alternative = verdicts.probability[repeats], verdicts.alternative[repeats]
+    return boxes.assign(wrong_probability=probability.round(DIGITS), alternative=names[alternative])
+
+
+def _outlines(inspection: Inspection, boxes: pd.DataFrame) -> dict[int, Outline]:
+    """By the index of `boxes`, for those that have one."""
+    assert inspection.dataset.annotations is not None
+    outlines, paths = inspection.dataset.annotations.outlines, inspection.readable["path"].to_numpy()
+    keys = zip(paths[boxes["picture"]], boxes["box"], strict=True)
+    return {row: outlines[key] for row, key in zip(boxes.index, keys, strict=True) if key in outlines}
+
+
+def _contradiction_notes(boxes: Boxes, paths: pd.Series) -> list[Note]:
+    whys = pd.Series(boxes.contradictions, dtype=str)
+    return [
+        Note("contradiction", f"Not checked: the boxes of {some_of(paths.iloc[own.index], 3)}, since {why}.")
+        for why, own in whys.groupby(whys)
+    ]
 
 
 def _without_mislabelled(proposals: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:

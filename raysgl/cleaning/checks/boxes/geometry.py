@@ -3,6 +3,7 @@
 import numpy as np
 
 OVERHANG = 0.5  # the share of a box that may lie outside its picture
+OUTSIDE = "It lies outside the picture."
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
@@ -28,7 +29,7 @@ def problems(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """For each box, a sentence or "". `sizes` has its picture's width and height."""
     inside = areas(boxes.clip(0, np.tile(sizes, 2)))
     faults = [areas(boxes) < 1, inside < (1 - OVERHANG) * areas(boxes)]
-    return np.select(faults, ["It has no area.", "It lies outside the picture."], "")
+    return np.select(faults, ["It has no area.", OUTSIDE], "")
 
 
 def patch_centres(rows: int, columns: int) -> np.ndarray:

@@ -31,6 +31,7 @@ class Objects:
     peaks: np.ndarray  # of any class, in the box's middle
     background_peaks: np.ndarray  # in the same box, put down away from all others; or NaN
     tokens: np.ndarray  # their mean in the box
+    background_tokens: np.ndarray  # and in the one that was put down
 
 
 def detect_objects(inspection: Inspection, boxes: Boxes, labels: np.ndarray, sets: np.ndarray) -> Objects:
@@ -48,7 +49,7 @@ def detect_objects(inspection: Inspection, boxes: Boxes, labels: np.ndarray, set
 
     peaks, background_peaks = np.zeros(len(valid)), np.full(len(valid), np.nan)
     means = np.zeros((len(valid), learned[sample[0]].shape[2]), np.float16)
-    pictures, vectors = {}, {}
+    background_means, pictures, vectors = np.zeros_like(means), {}, {}
     rest = [number for number in range(len(sets)) if number not in learned]
     for number, tokens in chain(learned.items(), boxes.embedder.tokens(rest, keep=False)):
         rows = rows_of.get(number, np.empty(0, int))
@@ -58,15 +59,13 @@ def detect_objects(inspection: Inspection, boxes: Boxes, labels: np.ndarray, set
         pictures[number] = DetectedPicture(detections, picture.boxes, picture.labels, folds[number])
         vectors[number] = flat[detections.patches].astype(np.float16)
         if len(rows):
-            weights = centrality(picture.boxes, *tokens.shape[:2])
-            peaks[rows] = (weights * probabilities.max(axis=1)).max(axis=1)
-            background_peaks[rows] = _background_peaks(
-                picture, probabilities, rng_for(inspection.options.seed, str(number))
-            )
-            means[rows] = weights @ flat / weights.sum(axis=1, keepdims=True)
+            peaks[rows], means[rows] = _within(picture.boxes, tokens, probabilities)
+            moved, is_free = _put_down(picture.boxes, rng_for(inspection.options.seed, str(number)))
+            moved_peaks, background_means[rows] = _within(moved, tokens, probabilities)
+            background_peaks[rows] = np.where(is_free, moved_peaks, np.nan)
     missing = missing_probabilities(pictures, sample, labels.max() + 1, rng)
     proposals = None if missing is None else _proposals(boxes, pictures, missing, vectors)
-    return Objects(proposals, peaks, background_peaks, means)
+    return Objects(proposals, peaks, background_peaks, means, background_means)
 
 
 def _proposals(
@@ -123,10 +122,15 @@ def _trained(
     return {fold: result(outcome, "Learning the objects") for fold, outcome in inspection.pool.map(tasks)}
 
 
-def _background_peaks(picture: AnnotatedPicture, probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """How an empty box scores: each is moved to a random place, and counts if that is nearly free."""
-    sides = picture.boxes[:, 2:] - picture.boxes[:, :2]
+def _within(boxes: np.ndarray, tokens: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each box's peak, and its mean token."""
+    weights, flat = centrality(boxes, *tokens.shape[:2]), tokens.reshape(len(probabilities), -1)
+    return (weights * probabilities.max(axis=1)).max(axis=1), weights @ flat / weights.sum(axis=1, keepdims=True)
+
+
+def _put_down(boxes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """What an empty box is like: each is moved to a random place, and counts if that is nearly free."""
+    sides = boxes[:, 2:] - boxes[:, :2]
     starts = rng.random(sides.shape) * (1 - sides)
     moved = np.hstack([starts, starts + sides])
-    peaks = (centrality(moved, *picture.tokens.shape[:2]) * probabilities.max(axis=1)).max(axis=1)
-    return np.where(intersections(moved, picture.boxes).sum(axis=1) < 0.2 * areas(moved), peaks, np.nan)
+    return moved, intersections(moved, boxes).sum(axis=1) < 0.2 * areas(moved)

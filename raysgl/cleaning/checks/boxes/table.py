@@ -8,14 +8,16 @@ import pandas as pd
 
 from raysgl.cleaning.checks.base import Inspection
 from raysgl.cleaning.checks.boxes.embedding import BoxEmbedder, Source
-from raysgl.cleaning.checks.boxes.geometry import problems
-from raysgl.data.annotations import CORNERS, NO_BOX, Box
+from raysgl.cleaning.checks.boxes.geometry import OUTSIDE, problems
+from raysgl.data.annotations import CORNERS, NO_BOX, Annotations, Box
 from raysgl.data.items import box_content
 
 COLUMNS = {"picture": int, "box": int, "category": str, "problem": str, "is_crowd": bool} | dict.fromkeys(
     CORNERS, float
 )
 SIZE = ["width", "height"]
+SIZE_SLACK = 2  # pixels
+MANY_OUTSIDE, OUTSIDE_SHARE = 12, 0.2  # of the boxes
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Boxes:
     table: pd.DataFrame  # COLUMNS, with `picture` as a position among the images, its SIZE, and `vector`
     sizes: np.ndarray  # of each picture
     embedder: BoxEmbedder
+    contradictions: dict[int, str]  # by picture, why its boxes are not judged
 
     @classmethod
     def of(cls, inspection: Inspection) -> "Boxes":
@@ -55,12 +58,34 @@ class Boxes:
         table["vector"] = [next(vectors) if _is_embedded(box) else b"" for own in by_picture for box in own]
         misshapen = problems(table[CORNERS].to_numpy(), table[SIZE].to_numpy())
         table["problem"] = table["problem"].where(table["problem"] != "", misshapen)
-        return cls(table, sizes, embedder)
+        contradictions = _contradictions(
+            annotations, images["path"].tolist(), sizes, table[misshapen == OUTSIDE], len(table)
+        )
+        is_unjudged = table["picture"].isin(list(contradictions))
+        table = table.assign(problem=table["problem"].mask(is_unjudged, ""), is_crowd=table["is_crowd"] | is_unjudged)
+        return cls(table, sizes, embedder, contradictions)
 
     @property
     def valid(self) -> pd.DataFrame:
         """Those that are judged."""
         return self.table[(self.table["problem"] == "") & ~self.table["is_crowd"]]
+
+
+def _contradictions(
+    annotations: Annotations, paths: list[str], sizes: np.ndarray, outside: pd.DataFrame, box_count: int
+) -> dict[int, str]:
+    """Where the annotations are about another picture, or mean their numbers otherwise, no one box is to blame."""
+    found = {}
+    if len(outside) >= max(MANY_OUTSIDE, OUTSIDE_SHARE * box_count):
+        why = "so many lie outside their pictures that their numbers must mean something else"
+        found = dict.fromkeys(range(len(paths)), why)
+    for picture, (path, size) in enumerate(zip(paths, sizes, strict=True)):
+        stated = annotations.sizes.get(path, size)
+        if min(stated) > 0 and np.abs(np.subtract(stated, size, dtype=float)).max() > SIZE_SLACK:
+            found[picture] = "their annotations state another size than the pictures have"
+        elif path in annotations.contradictions:
+            found[picture] = annotations.contradictions[path]
+    return found
 
 
 def in_shares(boxes: pd.DataFrame) -> np.ndarray:

@@ -1,6 +1,7 @@
 // Boxes, drawn over a picture. Only a proposal's corners can be dragged.
 
 import { h } from "dom";
+import { intended } from "store";
 
 const HANDLES = [
   [0, 1],
@@ -10,7 +11,7 @@ const HANDLES = [
 ]; // which of left, top, right and bottom each one moves
 
 export const isProposal = (card) => card.box?.number === null;
-export const cornersOf = (card) => card.dragged ?? card.decision?.corners ?? card.box.corners;
+export const cornersOf = (card) => card.dragged ?? intended(card)?.corners ?? card.box.corners;
 
 function place(rect, [left, top, right, bottom]) {
   const values = { x: left, y: top, width: Math.max(right - left, 0), height: Math.max(bottom - top, 0) };
@@ -20,18 +21,52 @@ function place(rect, [left, top, right, bottom]) {
 
 /** It fits as the picture does. `window` is the part that the picture shows. */
 export function overlay(card, [left, top, right, bottom]) {
+  const svg = h("svg", { viewBox: [left, top, right - left, bottom - top].join(" ") });
+  const others = card.box.others.map(({ corners, category, isTwin }) => {
+    const rect = place(h(isTwin ? "rect.other.twin" : "rect.other"), corners);
+    return { rect, corners, name: category, isBelow: isTwin };
+  });
   const own = place(h(isProposal(card) ? "rect.own.proposed" : "rect.own"), cornersOf(card));
-  return h("svg", { viewBox: [left, top, right - left, bottom - top].join(" ") }, own);
+  const named = others.length ? [{ corners: cornersOf(card), name: card.destination ?? card.category }, ...others] : [];
+  svg.append(...others.map(({ rect }) => rect), own, ...labels(named, [left, top, right], (right - left) / 20));
+  return svg;
 }
 
-export function addNeighbours(svg, card, neighbours) {
-  const letters = svg.viewBox.baseVal.width / 60;
-  for (const other of neighbours) {
-    if (other.id === card.id || (isProposal(other) && other.action !== "add")) continue;
-    const [x, y] = cornersOf(other);
-    const label = h("text", { x: x + letters / 4, y: y + letters, "font-size": letters }, other.destination);
-    svg.prepend(place(h("rect", { "data-action": other.action }), cornersOf(other)), label);
-  }
+/** A name that would cover an earlier one is left out. */
+function labels(boxes, [left, top, right], size) {
+  const taken = [];
+  return boxes.flatMap(({ corners, name, isBelow }) => {
+    const x = Math.max(corners[0], left) + size / 4;
+    const y = isBelow ? corners[3] - size / 3 : Math.max(corners[1], top) + size;
+    const end = x + 0.6 * size * name.length;
+    const covers = (other) => Math.abs(other.y - y) < size && x < other.end && other.x < end;
+    if (x > Math.min(right, corners[2]) || y > corners[3] + size || taken.some(covers)) return [];
+    taken.push({ x, y, end });
+    return h("text", { x, y, "font-size": size }, name);
+  });
+}
+
+/** All boxes of a whole picture, as the plan leaves them. The smaller lie on top, so that each can be clicked. */
+export function everyBox(cards, chosen, onChosen) {
+  const [width, height] = cards[0].box.size;
+  const area = (card) => {
+    const [left, top, right, bottom] = cornersOf(card);
+    return (right - left) * (bottom - top);
+  };
+  const rects = cards
+    .toSorted((one, other) => area(other) - area(one))
+    .map((card) => {
+      const kind = [card === chosen ? "own" : "other", isProposal(card) && "proposed"].filter(Boolean).join(".");
+      const onclick = (event) => {
+        event.stopPropagation();
+        onChosen(card);
+      };
+      const properties = { "data-action": card.action, "data-id": card.id, onclick };
+      return place(h(`rect.${kind}`, properties, h("title", {}, card.destination)), cornersOf(card));
+    });
+  const chosenFirst = cards.toSorted((one, other) => (other === chosen) - (one === chosen));
+  const named = chosenFirst.map((card) => ({ corners: cornersOf(card), name: card.destination }));
+  return h("svg.clickable", { viewBox: `0 0 ${width} ${height}` }, rects, labels(named, [0, 0, width], width / 60));
 }
 
 export function addHandles(svg, card, onDropped) {
@@ -45,8 +80,17 @@ export function addHandles(svg, card, onDropped) {
       card.dragged = [...corners];
       draw();
     };
-    const onpointerdown = (event) => event.target.setPointerCapture(event.pointerId);
-    return h("circle", { r: svg.viewBox.baseVal.width / 110, onpointerdown, onpointermove, onpointerup: onDropped });
+    const onpointerdown = (event) => {
+      event.preventDefault(); // else the view would pan
+      event.target.setPointerCapture(event.pointerId);
+    };
+    const listeners = {
+      onpointerdown,
+      onpointermove,
+      onpointerup: onDropped,
+      onclick: (event) => event.stopPropagation(),
+    };
+    return h("circle", { r: svg.viewBox.baseVal.width / 110, ...listeners });
   });
   const within = (value, side) =>
     side < 2

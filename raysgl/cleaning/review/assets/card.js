@@ -18,6 +18,7 @@ export function picture(card, side, { whole = false, lazy = false } = {}) {
 export function verdict(card, { always = false } = {}) {
   const { action, destination, decision, why } = card;
   if (card.gone) return h("span.verdict", {}, "No longer in the run");
+  if (card.isMoot) return h("span.verdict", {}, "Its picture is removed");
   const to = `${card.box ? "elabelled" : "efiled"} to ${destination}`;
   if (decision.choice) {
     const kept = isProposal(card) ? "Not added" : "Kept";
@@ -57,6 +58,8 @@ function sizes({ pixels, bytes, boxes }) {
   return parts.filter(Boolean).join(" · ");
 }
 
+const labelsOf = (members) => [...new Set(members.map((card) => card.category))];
+
 export function sideBySide(entry, side, actions) {
   const members = membersOf(entry);
   const keepOnly = (card) => (event) => {
@@ -72,7 +75,7 @@ export function sideBySide(entry, side, actions) {
       h("p.heading", {}, h("b", {}, placeOf(card)), h("span.muted", {}, sizes(card))),
       h("figcaption", {}, card.reference ? `In the dataset: ${card.path}` : card.path),
       button(entry.kind === "leak" ? "Keep this split's" : "Keep only this", keepOnly(card), {
-        key: card === bestOf(members) && "X",
+        key: card === bestOf(members) && !(entry.kind === "copy" && labelsOf(members).length > 1) && "X",
       }),
     ),
   );
@@ -82,27 +85,39 @@ export function sideBySide(entry, side, actions) {
 export function groupWords(entry) {
   const members = membersOf(entry);
   const { description } = store.overview.kinds.find((kind) => kind.name === entry.kind);
+  const labels = members[0].boxes === null ? labelsOf(members) : [];
+  const question =
+    entry.kind === "copy" ? "X keeps one of each, and the queue of conflicts asks which." : "Which is right?";
   const isLost = members.every((card) => card.action === "remove");
   return [
     h("p.reason", {}, h("span.tag", {}, entry.kind), ` ${members.length} files. ${description}.`),
+    labels.length > 1 && h("p.reason", {}, `It is filed as ${labels.join(" and as ")}. `, question),
     isLost && h("p.notice", {}, "None of them stays."),
   ];
+}
+
+export const standingOf = (cards) =>
+  JSON.stringify(cards.map((card) => [card.decision, card.action, card.destination, card.why, card.alone, card.gone]));
+
+export function canRefile(entry) {
+  const card = store.cards.get(entry.id);
+  return !isGroup(entry) && (card.box ? card.box.hasArea : card.boxes === null);
 }
 
 /** Each has its label, action and key. */
 export function choicesFor(entry) {
   const card = store.cards.get(entry.id);
   const [keep, reject] = isGroup(entry)
-    ? ["Keep all", "Remove the others"]
+    ? [membersOf(entry).some((member) => member.decision.choice) ? "Keep the rest" : "Keep all", "Remove the others"]
     : isProposal(card)
       ? ["Add", "Dismiss"]
       : ["Keep", "Remove"];
-  const canRefile = !isGroup(entry) && (card.box || card.boxes === null);
+  if (card.isMoot) return [];
   const isDecided = membersOf(entry).some((member) => member.decision.choice);
   return [
     { label: keep, action: "keep", key: "K" },
     { label: reject, action: "reject", key: "X" },
-    canRefile && { label: card.box ? "Class…" : "Refile…", action: "refile", key: "R" },
+    canRefile(entry) && { label: card.box ? "Class…" : "Refile…", action: "refile", key: "R" },
     isDecided && { label: "Clear", action: "clear", key: "C" },
   ].filter(Boolean);
 }

@@ -1,7 +1,9 @@
-// The run, as report.html holds it. Decisions stay in the browser, each under a key of its own, so that tabs agree.
+// The run, as report.html holds it. It only records what was chosen in this report: `--decisions` does the rest.
+// Each choice stays in the browser under a key of its own, so that tabs agree.
 
 import { isProposal } from "boxes";
 import { isSettled } from "groups";
+import { Refusal } from "outbox";
 
 const BATCH = 24;
 const FORMULA = /^(?!-\d+$)'*\s*[=+\-@\t\r]/; // as in data/storage/csv_files.py
@@ -12,9 +14,11 @@ export class FileSource {
   #data;
   #cards;
   #unsaved = new Map();
+  #history = new Map(); // by step and card
 
   constructor(data) {
     this.#data = data;
+    this.name = data.report;
     this.#cards = new Map(data.cards.map((card) => [card.id, card]));
     try {
       localStorage.setItem("raysgl", "");
@@ -60,26 +64,25 @@ export class FileSource {
     return this.#current(Object.hasOwn(this.#data.typical, category) ? this.#data.typical[category] : []);
   }
 
-  boxesBeside() {
-    return [];
-  }
-
   decide(changes, ids) {
-    if (changes.some(({ id, choice }) => !choice && this.#cards.get(id).decision.choice)) {
-      throw new Error("That was decided in the run. This file can overrule it, but only raysgl review can clear it.");
+    if (changes.some(({ id, choice, undoes }) => !choice && !undoes && this.#isOnlyTheRuns(this.#cards.get(id)))) {
+      throw new Refusal("That was decided in the run. This file can overrule it, but only raysgl review can clear it.");
     }
-    const earlier = {};
-    for (const { id, choice, to = "", corners = null, expected } of changes) {
-      const [card] = this.#current([id]);
-      if (expected && (expected[0] !== card.decision.choice || expected[1] !== card.decision.to)) continue;
-      earlier[id] = card.decision;
-      const value = JSON.stringify(
-        to === card.category ? { choice: "keep", to: "", corners } : { choice, to, corners },
-      );
-      if (this.limitation) this.#unsaved.set(this.#keyOf(card), value);
-      else localStorage.setItem(this.#keyOf(card), value);
+    const overruled = [];
+    for (const { id, choice, to = "", corners = null, step, undoes } of changes) {
+      const key = this.#keyOf(this.#cards.get(id));
+      const [before, undone] = [this.#read(key), this.#history.get(`${undoes} ${id}`)];
+      if (undoes && undone?.after !== before) {
+        overruled.push(id);
+        continue;
+      }
+      const chosen = choice ? JSON.stringify({ choice, to, corners }) : "";
+      const after = undoes ? undone.before : chosen;
+      this.#history.set(`${step} ${id}`, { before, after });
+      if (this.limitation) this.#unsaved.set(key, after);
+      else localStorage.setItem(key, after);
     }
-    return { ...this.state(ids), earlier };
+    return { ...this.state(ids), overruled };
   }
 
   picture(card) {
@@ -119,23 +122,27 @@ export class FileSource {
     return cards.map((card) => this.#withStanding(card));
   }
 
-  // A decision overrules every rule, so its action needs no server.
+  // A choice beats every rule, so Python's table says what it does.
   #withStanding(card) {
     const decision = this.#ownDecisionOf(card);
-    if (!decision?.choice) return card;
-    const actions = isProposal(card)
-      ? { keep: "add", reject: "keep", refile: "add" }
-      : { keep: "keep", reject: "remove", refile: "refile" };
-    return { ...card, decision, action: actions[decision.choice], destination: decision.to || card.category };
+    if (!decision) return card;
+    const action = this.#data.actions[isProposal(card) ? "proposal" : "usual"][decision.choice];
+    return { ...card, decision, action, destination: decision.to || card.category };
+  }
+
+  #isOnlyTheRuns(card) {
+    return Boolean(card.decision.choice) && !this.#ownDecisionOf(card);
   }
 
   #ownDecisionOf(card) {
-    const key = this.#keyOf(card);
-    const stored = this.limitation ? this.#unsaved.get(key) : localStorage.getItem(key);
-    return stored ? JSON.parse(stored) : null;
+    return JSON.parse(this.#read(this.#keyOf(card)) || "null");
+  }
+
+  #read(key) {
+    return (this.limitation ? this.#unsaved.get(key) : localStorage.getItem(key)) ?? "";
   }
 
   #keyOf(card) {
-    return JSON.stringify(["raysgl", this.#data.overview.run, card.path, card.category, card.content]);
+    return JSON.stringify(["raysgl", this.name, card.path, card.category, card.content]);
   }
 }

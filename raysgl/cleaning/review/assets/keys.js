@@ -15,16 +15,19 @@ const KEYS = [
   { key: "n", action: "nextQueue", label: "next queue" },
 ];
 
-export function legend() {
+export function legend(hasBoxes) {
+  const forBoxes = hasBoxes ? { keep: "keep or add", reject: "remove or dismiss", refile: "class…" } : {};
   const entry = (key, label) => h("span", {}, h("kbd", {}, key), label);
-  const entries = KEYS.map(({ key, label }) => entry(key === " " ? "Space" : key.toUpperCase(), label));
+  const entries = KEYS.map(({ key, label, action }) =>
+    entry(key === " " ? "Space" : key.toUpperCase(), forBoxes[action] ?? label),
+  );
   return h("footer.legend", {}, entries, entry("⇧ ←→", "range"));
 }
 
 /** The name of the action that a key asks for, or nothing. A key that is held acts once, but for the arrows. */
 export function actionOf(event) {
   if (event.target.matches("input, select, textarea")) {
-    if (event.key === "Escape") event.target.blur();
+    if (["Escape", "Enter"].includes(event.key)) event.target.blur();
     return undefined;
   }
   if (event.altKey || document.querySelector("dialog.picker[open]")) return undefined;

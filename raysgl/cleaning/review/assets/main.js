@@ -3,16 +3,19 @@
 import { currentView, link } from "address";
 import { button, byId, count, dialog, fill, h, warn } from "dom";
 import { FileSource } from "file-source";
+import { savingLabel } from "outbox";
 import { Overview, queueOf } from "overview";
 import { Plan } from "plan";
 import { Reviewing } from "reviewing";
 import { ServerSource } from "server-source";
-import { inTurn, store, synchronise } from "store";
+import { inTurn, open, soon, store, synchronise } from "store";
 
 const SYNCHRONISE_MS = 2000; // other tabs' decisions appear this soon
+const saving = h("span.saving", { id: "saving", role: "status" });
 let screen = null;
 
-function download() {
+async function download() {
+  await store.outbox.flush();
   const file = new Blob(["\ufeff", store.source.decisionsFile()], { type: "text/csv" });
   h("a", { href: URL.createObjectURL(file), download: "decisions.csv" }).click();
 }
@@ -46,7 +49,15 @@ function drawFrame() {
   const decided = h("span.muted", { id: "decided" }, `${count(store.progress.decided)} decided`);
   const undo =
     view.screen === "queue" && button("Undo", () => screen?.actions.undo(), { disabled: !store.steps.length });
-  fill(byId("top"), h("a.brand", link({}), "raysgl"), h("b", {}, store.overview.name), decided, undo, lastStep());
+  fill(
+    byId("top"),
+    h("a.brand", link({}), "raysgl"),
+    h("b", {}, store.overview.name),
+    decided,
+    saving,
+    undo,
+    lastStep(),
+  );
   fill(
     byId("kinds"),
     entry("Overview", {}, view.screen === "overview"),
@@ -56,14 +67,16 @@ function drawFrame() {
 }
 
 /** Keys do nothing from the moment that a screen is left until the next one is drawn. */
-function show() {
+async function show() {
   screen?.leave?.();
   screen = null;
   show.latest = Symbol();
   const own = show.latest;
+  await store.outbox?.flush();
+  const again = () => setTimeout(() => own === show.latest && show(), SYNCHRONISE_MS);
   return inTurn(async () => {
     const view = currentView();
-    if (own !== show.latest) return;
+    if (own !== show.latest || !store.outbox) return;
     await synchronise();
     const isPlan = view.screen === "plan" && store.source.isServed;
     const next = view.screen === "queue" ? new Reviewing(view) : isPlan ? new Plan() : new Overview();
@@ -71,7 +84,7 @@ function show() {
     await next.draw(byId("main"));
     if (own === show.latest) screen = next;
     else next.leave?.();
-  });
+  }).catch(again);
 }
 
 store.watched = () => screen?.watched ?? [];
@@ -83,8 +96,17 @@ addEventListener("decisions", () => {
   drawFrame();
   screen?.refresh?.();
 });
-inTurn(async () => {
-  store.overview = await store.source.overview();
+addEventListener("saving", () => fill(saving, savingLabel(store.outbox)));
+start();
+
+/** What an earlier page left unsaved is sent before anything is drawn. */
+async function start() {
+  const isOpen = await open().then(
+    () => true,
+    (error) => warn(error.message),
+  );
+  if (!isOpen) return setTimeout(start, SYNCHRONISE_MS);
+  warn(store.source.limitation);
   show();
-  setInterval(() => document.hidden || inTurn(synchronise), SYNCHRONISE_MS);
-});
+  setInterval(() => document.hidden || store.outbox.items.length || soon(synchronise), SYNCHRONISE_MS);
+}

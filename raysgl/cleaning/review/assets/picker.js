@@ -3,7 +3,8 @@
 import { button, dialog, fill, h } from "dom";
 import { store } from "store";
 
-const SHOWN = 9;
+const SHOWN = 200;
+const NUMBERED = 9;
 
 export function pickCategory(suggestion, chosen) {
   const all = store.overview.categories.map((category) => category.name);
@@ -14,6 +15,7 @@ export function pickCategory(suggestion, chosen) {
   const mark = (place) => {
     marked = (place + matches.length) % matches.length;
     for (const [own, option] of [...list.children].entries()) option.setAttribute("aria-current", own === marked);
+    list.children[marked]?.scrollIntoView({ block: "nearest" });
   };
   const choose = (name) => {
     box.close();
@@ -25,7 +27,7 @@ export function pickCategory(suggestion, chosen) {
     fill(
       list,
       matches.map((name, place) =>
-        button(name, () => choose(name), { key: !input.value && !hasDigits && String(place + 1) }),
+        button(name, () => choose(name), { key: !input.value && !hasDigits && place < NUMBERED && String(place + 1) }),
       ),
     );
     mark(0);

@@ -2,7 +2,7 @@
 
 import { picture } from "card";
 import { button, checkbox, count, fill, h } from "dom";
-import { inTurn, store } from "store";
+import { setRules, soon, store } from "store";
 
 const AT_A_TIME = 120; // pictures of a step
 let exportTo = "";
@@ -14,7 +14,7 @@ function step({ why, items }) {
       "figure",
       {},
       picture(item, 256, { lazy: true }),
-      h("figcaption", {}, item.path, item.to && h("b", {}, ` → ${item.to}`)),
+      h("figcaption", {}, item.path, item.from && h("b", {}, ` ${item.from}`), item.to && h("b", {}, ` → ${item.to}`)),
     );
   const showMore = () => {
     list.append(...items.slice(list.children.length, list.children.length + AT_A_TIME).map(figure));
@@ -26,13 +26,16 @@ function step({ why, items }) {
   return h("div.step", {}, h("p", {}, h("b", {}, count(items.length)), ` ${why}`), list, more);
 }
 
-function totals({ images, removed, refiled }) {
+function totals({ images, removed, refiled, unreadable, boxes }) {
   const parts = [
-    `${count(images - removed - refiled)} stay where they are`,
+    `${count(images - removed - refiled - unreadable)} stay where they are`,
+    unreadable && `${count(unreadable)} cannot be read, and are in no export`,
     refiled && `${count(refiled)} are refiled`,
     `${count(removed)} are removed`,
   ];
-  return `Of ${count(images)} images, ${parts.filter(Boolean).join(", ")}. Your decisions win over these rules.`;
+  const changed = Object.entries(boxes).filter(([, number]) => number);
+  const ofBoxes = changed.map(([title, number]) => `${title}: ${count(number)}. `).join("");
+  return `Of ${count(images)} images, ${parts.filter(Boolean).join(", ")}. ${ofBoxes}Your decisions win over these rules.`;
 }
 
 export class Plan {
@@ -63,7 +66,7 @@ export class Plan {
     const { applied } = this.#plan;
     const rule = (label, isOn, isApplied, changes) => {
       const onchange = (on) => {
-        Object.assign(rules, changes(on));
+        setRules(changes(on));
         this.#whileBusy(() => this.draw(this.#main));
       };
       return checkbox(isApplied ? `${label} (applied, until Restore)` : label, isOn || isApplied, onchange, {
@@ -123,7 +126,7 @@ export class Plan {
   /** Nothing can be pressed until the plan is drawn again. */
   #whileBusy(work) {
     for (const control of this.#main.querySelectorAll(".choices button, .filters input")) control.disabled = true;
-    inTurn(work);
+    soon(work);
   }
 
   async #act(action, identity) {

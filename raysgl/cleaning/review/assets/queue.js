@@ -1,13 +1,21 @@
 // A list of cards with a cursor. It only grows, so a card keeps its place, and a decision moves the cursor on at once.
 
 import { go } from "address";
-import { cardContent } from "card";
+import { cardContent, standingOf } from "card";
 import { fill, h, isOnScreen } from "dom";
 import { isGroup, isSettled, membersOf } from "groups";
 import { inTurn, learn, store } from "store";
 import { Viewer } from "viewer";
 
+const RETRY_MS = 1000;
 const AHEAD = 16; // cards beyond the cursor, below which more are asked for
+
+/** A card counts as seen when its pictures are, whatever else of it is on the screen. */
+function isSeen(card) {
+  const { top, bottom } = card.querySelector(".picture")?.getBoundingClientRect() ?? { top: -1, bottom: -1 };
+  const middle = (top + bottom) / 2;
+  return middle > 0 && middle < innerHeight;
+}
 
 export class Queue {
   entries = []; // each has an id, a kind and its members' ids
@@ -37,7 +45,7 @@ export class Queue {
       const isAhead = place >= this.#cursor - AHEAD && place <= this.#cursor + 3 * AHEAD;
       return isAhead || isOnScreen(this.#drawn.get(entry).element);
     });
-    return near.flatMap((entry) => entry.members);
+    return [...near.flatMap((entry) => entry.members), ...this.viewer.watched];
   }
 
   async start() {
@@ -55,10 +63,11 @@ export class Queue {
 
   /** What a key acts on: those of the range that have been seen. If the cursor is out of sight, it is shown instead. */
   chosen() {
-    if (!this.current || this.viewer.isOpen) return this.current ? [this.current] : [];
+    if (this.viewer.isOpen) return this.current ? [this.viewer.entry] : [];
+    if (!this.current) return [];
     this.#look();
     const range = this.entries.slice(Math.min(this.#anchor, this.#cursor), Math.max(this.#anchor, this.#cursor) + 1);
-    if (range.some((entry) => isOnScreen(this.#drawn.get(entry).element))) {
+    if (range.some((entry) => isSeen(this.#drawn.get(entry).element))) {
       return range.filter((entry) => this.#drawn.get(entry).wasSeen);
     }
     this.#select(this.#cursor);
@@ -72,6 +81,7 @@ export class Queue {
 
   /** A card of another queue is put in at the cursor. */
   moveTo(entry) {
+    if (this.viewer.watched.includes(entry.id) && entry.isBeside) return this.viewer.focus(entry);
     const place = this.entries.findIndex((own) => own.id === entry.id && isGroup(own) === isGroup(entry));
     if (place < 0) this.#insert([entry], this.#cursor);
     this.#select(place < 0 ? this.#cursor : place);
@@ -87,7 +97,7 @@ export class Queue {
   }
 
   selectVisible() {
-    const isVisible = this.entries.map((entry) => isOnScreen(this.#drawn.get(entry).element));
+    const isVisible = this.entries.map((entry) => isSeen(this.#drawn.get(entry).element));
     if (this.viewer.isOpen || !isVisible.includes(true)) return;
     [this.#anchor, this.#cursor] = [isVisible.indexOf(true), isVisible.lastIndexOf(true)];
     this.refresh();
@@ -104,31 +114,22 @@ export class Queue {
     const [first, last] = [Math.min(this.#anchor, this.#cursor), Math.max(this.#anchor, this.#cursor)];
     this.entries.forEach((entry, place) => {
       const drawn = this.#drawn.get(entry);
-      const standing = (card) => [
-        card.decision,
-        card.action,
-        card.destination,
-        card.why,
-        card.alone,
-        card.gone,
-        card.dragged,
-      ];
-      const state = JSON.stringify(membersOf(entry).map(standing));
-      if (drawn.state !== state) {
-        fill(drawn.element, ...cardContent(entry, this.actions));
-        if (this.viewer.isOpen && entry === this.current) this.viewer.show(entry);
-      }
+      const state = standingOf(membersOf(entry));
+      if (drawn.state !== state) fill(drawn.element, ...cardContent(entry, this.actions));
       drawn.state = state;
       drawn.element.dataset.choice = isGroup(entry) ? "" : store.cards.get(entry.id).decision.choice;
       drawn.element.setAttribute("aria-selected", first <= place && place <= last);
     });
+    this.viewer.refresh();
   }
 
   #select(cursor, anchor = cursor) {
     this.#cursor = cursor;
     this.#anchor = anchor;
     this.refresh();
-    this.#drawn.get(this.current)?.element.scrollIntoView({ block: "nearest" });
+    const element = this.#drawn.get(this.current)?.element;
+    element?.scrollIntoView({ block: "nearest" });
+    if (element && !isSeen(element)) element.querySelector(".picture").scrollIntoView({ block: "center" });
     if (this.viewer.isOpen && this.current) this.viewer.show(this.current);
     else if (!this.later) this.viewer.close();
     this.#noteOpen();
@@ -137,7 +138,7 @@ export class Queue {
 
   /** Notes what is on the screen, and asks for more before the cursor or the scrolling gets to the end. */
   #look() {
-    for (const drawn of this.#drawn.values()) drawn.wasSeen ||= isOnScreen(drawn.element);
+    for (const drawn of this.#drawn.values()) drawn.wasSeen ||= isSeen(drawn.element);
     const isNearEnd =
       this.entries.length - this.#cursor <= AHEAD || this.grid.getBoundingClientRect().bottom < 1.5 * innerHeight;
     if (!isNearEnd || !this.later || this.#isLoading || this.#isLeft) return;
@@ -149,7 +150,7 @@ export class Queue {
       });
       const wasWaiting = this.#cursor >= loaded; // it may have got to the end during the request
       if (wasWaiting && !this.#isLeft) this.#select(this.#cursor);
-    });
+    }).catch(() => setTimeout(() => this.#look(), RETRY_MS));
   }
 
   async #load() {

@@ -1,16 +1,16 @@
 // The screen of a queue. A key is bound to its cards when it is pressed, however long the saving takes.
 
 import { go } from "address";
-import { cornersOf, isProposal } from "boxes";
-import { picture } from "card";
+import { isProposal } from "boxes";
+import { canRefile, picture } from "card";
 import { button, byId, count, fill, h, toast } from "dom";
 import { filterBar, showFilters } from "filters";
-import { bestOf, isGroup, keepingAll, keepingOnly, membersOf } from "groups";
+import { isGroup, keepingOnly, keepingTheRest, membersOf, removingTheSpare } from "groups";
 import { actionOf, legend } from "keys";
 import { queueOf } from "overview";
 import { pickCategory } from "picker";
 import { Queue } from "queue";
-import { decide, store, undo } from "store";
+import { decide, intended, store, undo } from "store";
 
 let frame = null; // the parts that stay from one queue to the next
 
@@ -33,7 +33,7 @@ export class Reviewing {
     await this.queue.start();
     if (!frame?.bar.isConnected) {
       frame = { top: h("div"), bar: filterBar(), body: h("div") };
-      fill(main, frame.top, frame.bar, frame.body, legend());
+      fill(main, frame.top, frame.bar, frame.body, legend(store.overview.boxes !== null));
     }
     frame.bar.hidden = Boolean(this.view.like);
     showFilters(frame.bar, this.view);
@@ -52,9 +52,12 @@ export class Reviewing {
   }
 
   onKey(event) {
+    if (!event.target.matches("input") && !event.ctrlKey && !event.metaKey && this.queue.viewer.zoomByKey(event.key))
+      return;
     const action = actionOf(event);
     if (!action) return;
     event.preventDefault();
+    if (action !== "showAlike" && this.#offered) this.#offer(null);
     if (action === "move") this.queue.move(event);
     else this.actions[action]();
   }
@@ -83,16 +86,20 @@ export class Reviewing {
   #createActions() {
     const single = (entry, decision) => {
       const card = store.cards.get(entry.id);
-      return [{ id: card.id, ...decision, corners: isProposal(card) ? cornersOf(card) : null }];
+      if (!isProposal(card)) return [{ id: card.id, ...decision }];
+      const { choice, to, corners } = intended(card);
+      const withItsClass = decision.choice === "keep" && choice === "refile" ? { choice, to } : decision;
+      return [{ id: card.id, ...withItsClass, corners: card.dragged ?? corners ?? card.box.corners }];
     };
-    const refiled = (entry, to) => (!isGroup(entry) && to ? single(entry, { choice: "refile", to }) : []);
+    const refiled = (entry, to) => (canRefile(entry) && to ? single(entry, { choice: "refile", to }) : []);
     const deciding = (changesOf) => (entry) => this.#decide(entry ? [entry] : this.queue.chosen(), changesOf);
     return {
-      keep: deciding((entry) => (isGroup(entry) ? keepingAll(membersOf(entry)) : single(entry, { choice: "keep" }))),
-      reject: deciding((entry) => {
-        const members = membersOf(entry);
-        return isGroup(entry) ? keepingOnly(members, entry.kind, bestOf(members)) : single(entry, { choice: "reject" });
-      }),
+      keep: deciding((entry) =>
+        isGroup(entry) ? keepingTheRest(membersOf(entry)) : single(entry, { choice: "keep" }),
+      ),
+      reject: deciding((entry) =>
+        isGroup(entry) ? removingTheSpare(membersOf(entry), entry.kind) : single(entry, { choice: "reject" }),
+      ),
       suggested: deciding((entry) => refiled(entry, store.cards.get(entry.id).suggestion)),
       clear: deciding((entry) =>
         membersOf(entry)
@@ -101,17 +108,19 @@ export class Reviewing {
       ),
       keepOnly: (entry, card) => this.#decide([entry], () => keepingOnly(membersOf(entry), entry.kind, card)),
       refile: (entry) => {
-        const entries = (entry ? [entry] : this.queue.chosen()).filter((one) => !isGroup(one));
+        const entries = (entry ? [entry] : this.queue.chosen()).filter(canRefile);
         if (!entries.length) return;
         pickCategory(store.cards.get(entries[0].id).suggestion, (to) =>
           this.#decide(entries, (one) => refiled(one, to)),
         );
       },
       reshape: (entry) => {
-        const { action, decision } = store.cards.get(entry.id);
-        if (action === "add" && decision.choice) decide([entry], single(entry, decision));
+        const { choice } = intended(store.cards.get(entry.id));
+        if (choice && choice !== "reject") decide([entry], single(entry, { choice: "keep" }));
       },
       undo: () => {
+        const shown = store.cards.get(this.queue.viewer.entry?.id);
+        if (shown?.dragged) return this.queue.viewer.forgetDrag();
         const [entry] = undo();
         if (entry) this.queue.moveTo(entry);
       },
@@ -122,26 +131,20 @@ export class Reviewing {
     };
   }
 
-  async #decide(entries, changesOf) {
-    const changes = entries.flatMap(changesOf).filter(({ id }) => !store.cards.get(id).gone);
-    if (!changes.length) return;
-    const saving = decide(entries, changes);
-    this.#offered = null;
-    toast();
-    this.queue.moveAfter(entries.at(-1));
-    if (!(await saving)) return this.queue.moveTo(entries[0]);
-    const card = store.cards.get(entries[0].id);
-    if (
-      entries.length > 1 ||
-      isGroup(entries[0]) ||
-      card.action !== "remove" ||
-      store.steps.at(-1)?.entries !== entries
-    )
-      return;
+  #decide(entries, changesOf) {
+    const isOpen = ({ id }) => !store.cards.get(id).gone && !store.cards.get(id).isMoot;
+    const changes = entries.flatMap(changesOf).filter(isOpen);
+    if (changes.length) decide(entries, changes);
+    if (changes.length || entries.some(isGroup)) this.queue.moveAfter(entries.at(-1));
+    const card = changes.length === 1 && !isGroup(entries[0]) && store.cards.get(entries[0].id);
+    this.#offer(card && changes[0].choice === "reject" && !isProposal(card) ? card : null);
+  }
+
+  #offer(card) {
     this.#offered = card;
     const alike =
-      store.source.isServed && button("Show the pictures most like it", () => showAlike(card), { key: "L" });
-    toast(card.alone ? "Removed. That was its last copy." : "Removed.", alike);
+      card && store.source.isServed && button("Show the pictures most like it", () => showAlike(card), { key: "L" });
+    toast(...[card?.alone && "That was its last copy.", alike].filter(Boolean));
   }
 
   #nextQueue() {

@@ -1,5 +1,6 @@
 // The run, as `raysgl review` serves it.
 
+import { ask } from "outbox";
 import { store } from "store";
 
 export class ServerSource {
@@ -50,14 +51,7 @@ export class ServerSource {
     return `${path}?${parameters}`;
   }
 
-  async #ask(path, query = {}, request = null) {
-    const body = JSON.stringify({ ...store.rules, ...request });
-    const posting = { method: "POST", headers: { "Content-Type": "application/json" }, body };
-    const response = await fetch(this.#address(path, query), request ? posting : {}).catch(() => {
-      throw new Error("The server does not answer, so nothing can be saved. Start raysgl review again.");
-    });
-    if (response.ok) return response.json();
-    const problem = await response.json().catch(() => ({ detail: "Open the link that raysgl review printed." }));
-    throw new Error(problem.detail);
+  #ask(path, query = {}, request = null) {
+    return ask(this.#address(path, query), request ? { ...store.rules, ...request } : undefined);
   }
 }

@@ -17,7 +17,7 @@ def load(tree: Tree) -> Annotations | None:
     chosen = max(found, key=lambda annotations: sum(map(bool, annotations.boxes.values())))
     for other in found:
         if other is not chosen:
-            chosen.other_forms += sorted({*other.files.values(), *other.other_forms})
+            chosen.other_forms += sorted({*other.files.values(), *other.companions})
             chosen.doubts.append(f"It also has boxes as {other.form}, which are not read. --exclude chooses a form.")
     chosen.other_files = list(tree.others)
     return chosen

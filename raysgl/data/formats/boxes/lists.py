@@ -18,13 +18,14 @@ def splits_from(lists: Mapping[str, str], tree: Tree) -> dict[str, str]:
 
 
 def rewritten_lists(tree: Tree, changes: Changes) -> Iterator[tuple[str, bytes]]:
-    """Without the pictures that are gone. A path that leads nowhere, being another machine's, starts at the top."""
+    """Without the pictures that are gone. A path that leads elsewhere starts at the list; for Darknet, at the top."""
+    is_for_darknet = not tree.loose(".yaml", ".yml")
     for file in tree.loose(".txt"):
         lines = tree.read(file).splitlines(keepends=True)
         texts = [line.decode("utf-8-sig", errors="replace").strip() for line in lines]
         pictures = [_picture_of(text, file, tree) for text in texts]
         kept = [
-            _mended(line, text, picture, file) if picture else line
+            _mended(line, text, picture, file, is_for_darknet) if picture else line
             for line, text, picture in zip(lines, texts, pictures, strict=True)
             if picture is None or picture in changes.exported
         ]
@@ -42,11 +43,12 @@ def _picture_of(line: str, file: str, tree: Tree) -> str | None:
     return None
 
 
-def _mended(line: bytes, text: str, picture: str, file: str) -> bytes:
+def _mended(line: bytes, text: str, picture: str, file: str, is_for_darknet: bool) -> bytes:
     leads_there = picture in (
         posixpath.normpath(posixpath.join(start, text)) for start in ("", posixpath.dirname(file))
     )
     is_path = text.lower().endswith(IMAGE_SUFFIXES) and ("/" in text or "\\" in text)
     if leads_there or not is_path:
         return line
-    return (picture if "/" in file else f"./{picture}").encode() + line[len(line.rstrip()) :]
+    from_the_list = f"./{posixpath.relpath(picture, posixpath.dirname(file) or '.')}"
+    return (picture if is_for_darknet and "/" in file else from_the_list).encode() + line[len(line.rstrip()) :]

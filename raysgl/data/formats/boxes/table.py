@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,10 +16,10 @@ from raysgl.data.annotations import Annotations, Box, Changes, Corners
 from raysgl.data.containers.base import Columns
 from raysgl.data.dataset import category_name
 from raysgl.data.formats.boxes.tree import Tree, split_of_path
-from raysgl.data.formats.tables import Meaning, Table, find_meaning, open_table
+from raysgl.data.formats.tables import CsvTable, Meaning, Table, find_meaning, open_table
 from raysgl.data.splits import plain_split
 from raysgl.data.storage import csv_files
-from raysgl.data.storage.user_csv import InMemory, UserRow, plain_heading
+from raysgl.data.storage.user_csv import AsWritten, InMemory, UserRow, plain_heading
 from raysgl.errors import RaysglError
 
 FORM = "a table of boxes"
@@ -146,40 +147,68 @@ def rewritten(annotations: Annotations, tree: Tree, changes: Changes) -> Iterato
         yield table.file, rewritten_table(table, picture_of, annotations, changes, is_moved=False)
 
 
+class _Written(NamedTuple):
+    """A row of an export's table."""
+
+    source: UserRow | None
+    changes: dict[str, str]  # by heading
+    is_new: bool = False  # then it has only those of its source's cells that describe the picture
+
+
 def rewritten_table(
     table: BoxTable, picture_of: PictureOf, annotations: Annotations, changes: Changes, *, is_moved: bool
 ) -> bytes:
-    """With the same columns. If `is_moved`, a row names its picture by its path in the export."""
+    """With the user's own columns, cells and separator. If `is_moved`, a picture goes by its path in the export."""
     meaning, rows = table.meaning, []
-    first_rows: dict[str, dict[str, str]] = {}
+    first_rows: dict[str, _Written] = {}
     counts: Counter[str] = Counter()
     for row in table.rows():
         if (picture := picture_of(row)) is None or picture not in changes.exported:
             continue
-        cells = meaning.cells(row) | {meaning.path: changes.exported[picture] if is_moved else row.cells["path"]}
-        first_rows.setdefault(picture, cells)
+        path = changes.exported[picture] if is_moved else changes.relocated(row.cells["path"], picture)
+        changed = {meaning.path: path} if path != row.cells["path"] else {}
+        first_rows.setdefault(picture, _Written(row, changed))
         edit, position = changes.edits.get(picture), counts[picture]
         if table.is_box(row) and edit and annotations.files[picture] == table.file:
             counts[picture] += 1
             if position in edit.removed:
                 continue
             if meaning.category and position in edit.relabelled:
-                cells = cells | {meaning.category: edit.relabelled[position]}
-        rows.append(cells)
+                changed = changed | {meaning.category: edit.relabelled[position]}
+        rows.append(_Written(row, changed))
 
-    of_pictures = _of_pictures(rows, meaning.path)
+    all_cells = [meaning.cells(row) | {meaning.path: row.cells["path"]} for row in table.rows()]
+    has_commas = any("," in cell for row in table.rows() for cell in table.geometry.cells(row))
     for picture, edit in changes.edits.items():
         if annotations.files.get(picture, annotations.used[0]) == table.file:
-            first = first_rows.get(
-                picture, {meaning.path: posixpath.relpath(picture, posixpath.dirname(table.file) or ".")}
-            )
-            shared = {heading: text for heading, text in first.items() if heading in of_pictures}
+            path = posixpath.relpath(picture, posixpath.dirname(table.file) or ".")
+            source, changed, _ = first_rows.get(picture, _Written(None, {meaning.path: path}))
             sides = edit.size * 2 if annotations.in_shares else (1,) * 4
             for box in edit.added:
-                corners = [corner / side for corner, side in zip(box.corners, sides, strict=True)]
-                rows.append(shared | {meaning.category or "": box.category} | table.geometry.written(corners))
-    file = io.BytesIO()
-    csv_files.write_table(pd.DataFrame(rows, columns=table.table.headings, dtype=str), file)
+                corners = table.geometry.written(
+                    [corner / side for corner, side in zip(box.corners, sides, strict=True)]
+                )
+                corners = {heading: cell.replace(".", ",") if has_commas else cell for heading, cell in corners.items()}
+                rows.append(_Written(source, changed | {meaning.category or "": box.category} | corners, is_new=True))
+    return _as_file(table, rows, _of_pictures(all_cells, meaning.path))
+
+
+def _as_file(table: BoxTable, rows: list[_Written], of_pictures: set[str]) -> bytes:
+    meaning = table.meaning
+    if isinstance(table.table, CsvTable):
+        own = AsWritten.of(table.table.name, meaning.path)
+        lines = (
+            own.row(source.line if source else None, changes, of_pictures if is_new else None)
+            for source, changes, is_new in rows
+        )
+        return (own.head + "".join(lines)).encode()
+    records = []
+    for source, changes, is_new in rows:
+        cells = meaning.cells(source) | {meaning.path: source.cells["path"]} if source else {}
+        records.append(
+            {heading: cell for heading, cell in cells.items() if heading in of_pictures or not is_new} | changes
+        )
+    csv_files.write_table(pd.DataFrame(records, columns=table.table.headings, dtype=str), file := io.BytesIO())
     return file.getvalue()
 
 

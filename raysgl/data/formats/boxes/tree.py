@@ -14,6 +14,7 @@ from raysgl.data.storage.files import reaching
 
 SAMPLE = 40  # files that are looked at, to tell whether they hold boxes
 ENOUGH = 3  # of those
+USUAL_ROLES = ("labels", "annotations")
 
 
 @dataclass
@@ -37,7 +38,10 @@ class Tree:
         return sorted(found, key=lambda path: (path.count("/"), path))
 
     def label_files(self, suffix: str, holds_boxes: Callable[[bytes], bool]) -> dict[str, str]:
-        """By picture, from the folders where a sample of the files holds boxes. Others may hold captions."""
+        """By picture, from the folders where a sample of the files holds boxes. Others may hold captions.
+
+        A folder that repeats the pictures of `labels`, or of a larger one, is a backup.
+        """
         by_folder: dict[str, dict[str, str]] = {}
         for picture, sidecars in self.sidecars.items():
             for sidecar in sidecars:
@@ -45,11 +49,16 @@ class Tree:
                     is_beside = posixpath.dirname(sidecar.path) == posixpath.dirname(picture)
                     by_folder.setdefault("" if is_beside else _role(sidecar.path, picture), {})[picture] = sidecar.path
         found: dict[str, str] = {}
-        for files in sorted(by_folder.values(), key=len):
+        for role in sorted(
+            by_folder, key=lambda role: (role.lower() not in USUAL_ROLES, -len(by_folder[role]), len(role))
+        ):
+            files = by_folder[role]
+            if 2 * len(files.keys() & found.keys()) > min(len(files), len(found)):
+                continue
             paths = list(files.values())
             sample = [data for path in paths[:: len(paths) // SAMPLE + 1] if (data := self.read(path)).strip()]
             if sample and sum(map(holds_boxes, sample)) >= min(ENOUGH, len(sample) / 2):
-                found |= files
+                found = files | found
         return found
 
     def picture_named(self, written: str, file: str) -> str | None:

@@ -12,11 +12,12 @@ from raysgl.data.dataset import category_name
 from raysgl.data.formats.boxes.lists import splits_from
 from raysgl.data.formats.boxes.tree import Tree, label_file_for
 from raysgl.data.splits import SPLITS
+from raysgl.data.storage.files import reaching
 from raysgl.errors import RaysglError, describe
 
 FORM = "Pascal VOC"
 SIDES = ("xmin", "ymin", "xmax", "ymax")
-UNPARSABLE = (ElementTree.ParseError, ValueError, LookupError)
+UNPARSABLE = (ElementTree.ParseError, ValueError, LookupError, RecursionError)
 
 
 def load(tree: Tree) -> Annotations | None:
@@ -36,6 +37,7 @@ def load(tree: Tree) -> Annotations | None:
     annotations.classes = sorted({box.category for own in annotations.boxes.values() for box in own} - {""})
     stems = {file: posixpath.basename(file).lower().removesuffix(".txt") for file in tree.loose(".txt")}
     lists = {file: SPLITS[stem] for file, stem in stems.items() if stem in SPLITS}
+    lists = {file: split for file, split in lists.items() if "/main/" in f"/{file.lower()}"} or lists
     annotations.splits, annotations.used = splits_from(lists, tree), list(lists)
     return annotations
 
@@ -50,8 +52,10 @@ def rewritten(annotations: Annotations, tree: Tree, changes: Changes) -> Iterato
                 raise RaysglError(f"No box can be added to {file}, which cannot be read. Mend it.") from None
             continue  # a person may yet mend it, so it stays
         _apply(edit, root)
-        ElementTree.indent(root, "\t")
-        yield file or label_file_for(picture, annotations.files, ".xml"), ElementTree.tostring(root, "utf-8") + b"\n"
+        with reaching(f"rewrite {file}"):
+            ElementTree.indent(root, "\t")
+            data = ElementTree.tostring(root, "utf-8") + b"\n"
+        yield file or label_file_for(picture, annotations.files, ".xml"), data
 
 
 def _parsed(data: bytes) -> Element:
@@ -80,7 +84,8 @@ def _apply(edit: Edit, root: Element) -> None:
             (SubElement(element, "name") if name is None else name).text = edit.relabelled[position]
     for box in edit.added:
         element = _filled(SubElement(root, "object"), name=box.category, pose="Unspecified", truncated=0, difficult=0)
-        _filled(SubElement(element, "bndbox"), **dict(zip(SIDES, map(round, box.corners), strict=True)))
+        corners = [max(1, round(corner)) for corner in box.corners]  # it counts pixels from 1
+        _filled(SubElement(element, "bndbox"), **dict(zip(SIDES, corners, strict=True)))
 
 
 def _new(picture: str, edit: Edit) -> Element:
