@@ -20,6 +20,7 @@ from benchmarks.calibration import rows_of
 from benchmarks.common import show
 from benchmarks.dirty import DirtyTask
 from raysgl.cleaning.checks.belonging import judge, odds, signals
+from raysgl.cleaning.decisions.decide import PLAINLY_WRONG
 
 # How much a group of tasks counts in a fit, if not once.
 WEIGHTS = {
@@ -33,6 +34,7 @@ WEIGHTS = {
 FALSE_FLAG_COST = 4  # of flagging all of an untouched set, where an F1 of 0 costs 1
 LONE_FALSE_FLAG_COST = 14  # with nothing to compare with, a false flag is the worse mistake
 PENALTY = 0.001
+WORST_CASES = ["flagged when clean", "left out unasked"]
 
 
 @dataclass(frozen=True)
@@ -99,13 +101,17 @@ def figures(cases: Sequence[Case], curve_of: Callable[[Case], np.ndarray]) -> pd
     for case in cases:
         task, log_odds = case.task, case.log_odds(curve_of(case))
         rows.append(task.measure(log_odds, log_odds >= 0))
+        if task.is_clean and case.mixture is None:
+            rows[-1]["left out unasked"] = np.mean(expit(log_odds) >= PLAINLY_WRONG)
         if not task.is_clean:
             precision, recall, _ = precision_recall_curve(task.truth[task.mask], log_odds[task.mask])
             rows[-1]["below the best"] = np.max(2 * precision * recall / (precision + recall + 1e-9)) - rows[-1]["F1"]
     table = pd.DataFrame(rows)
     table["group"] = table["group"].mask(table["group"].isin([dirty.SCRAPE, dirty.FINE, "crops"]), table["dataset"])
     by_group = table.groupby("group", sort=False)
-    return by_group.mean(numeric_only=True).assign(most=by_group["flagged when clean"].max())
+    return by_group.mean(numeric_only=True).join(
+        by_group[table.columns.intersection(WORST_CASES)].max(), rsuffix=", at most"
+    )
 
 
 def fit_and_check(title: str, tasks: list[DirtyTask], centre: np.ndarray) -> None:

@@ -1,10 +1,11 @@
 """`raysgl.load` against onnxruntime for one picture, and feeding a network that costs nothing.
 
-Arguments choose among `latency` and `feeding`. The default is both.
+Arguments choose among `latency`, `agreement`, `threads`, `budget` and `feeding`. The default is all.
 """
 
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -15,9 +16,13 @@ from PIL import Image
 import raysgl
 from benchmarks import feeding as loaders
 from benchmarks.common import IN_PROCESS, data_folder, product_folders
+from benchmarks.products import searched
 from benchmarks.timing import in_turns, show_ratio, timed
 from raysgl.features import backbones
 from raysgl.features.encoder import prepared_in_processes
+from raysgl.numerics import blocks
+from raysgl.scoring.inspector import Inspector
+from tests.scoring.runtimes import openvino_outputs, pixels_of
 
 
 def compare(title: str, run: str, path: Path) -> None:
@@ -45,6 +50,47 @@ def latency(scratch: Path) -> None:
     compare("Categories", f"{scratch}/categories", photos[0])
 
 
+def agreement(scratch: Path) -> None:
+    """Of every fourth test picture of `screw`. A portable file has float32 where the others have 8 bits."""
+    product = product_folders()["screw"]
+    run, paths = searched(product, 0), sorted(product.glob("test/*/*"))[::4]
+    loaded = raysgl.load(run).score(paths)
+    portable = raysgl.export_model(run, out=scratch / "portable.onnx", portable=True)
+    flagged = {"score": raysgl.score(run, list(map(str, paths)), workers=0, quiet=True).scores["outlier"].to_numpy()}
+    for name, file in {"ONNX": raysgl.export_model(run, out=scratch / "usual.onnx"), "portable": portable}.items():
+        session = onnxruntime.InferenceSession(file)
+        flagged[name] = np.array([session.run(["flagged"], {"image": one[None]})[0][0] for one in pixels_of(paths)])
+    flagged["OpenVINO"] = np.concatenate([openvino_outputs(portable, part)["flagged"] for part in blocks(paths, 13)])
+    for name, own in flagged.items():
+        differing = loaded[own != loaded["outlier"]]
+        gaps = (differing["score"] - differing["threshold"]).round(2).tolist()
+        print(f"{name} differs from load on {len(differing)} of {len(paths)}, this far from the threshold: {gaps}")
+
+
+def threads(scratch: Path) -> None:
+    product = product_folders()["screw"]
+    judge, paths = raysgl.load(searched(product, 0)).judge(), sorted(product.glob("test/*/*"))[:12]
+    on_one_core, shared = Inspector(judge, "cpu"), Inspector(judge)
+    with ThreadPoolExecutor(2) as two:
+        works = {
+            "one": lambda: list(on_one_core.inspect(paths)),
+            "two": lambda: list(two.map(lambda half: list(shared.inspect(half)), [paths[::2], paths[1::2]])),
+        }
+        works["two"]()
+        seconds = in_turns({name: partial(timed, work) for name, work in works.items()}, 2)
+    show_ratio("Pictures a second on two threads, over one core's", seconds["one"], seconds["two"])
+
+
+def budget(scratch: Path) -> None:
+    """The time that the search gives for its pick, against the clock."""
+    product = product_folders()["cookie"]
+    for milliseconds in (400, 100):
+        result = raysgl.search(product, budget=milliseconds, methods="ensemble", cache_dir=scratch, **IN_PROCESS)
+        inspector, paths = Inspector(raysgl.load(result.out).judge(), "cpu"), sorted(product.glob("test/*/*"))[:15]
+        took = np.median([timed(lambda path=path, own=inspector: next(own.inspect([path]))) for path in paths])
+        print(f"With --budget {milliseconds}, a picture takes {1000 * took:.0f} ms.")
+
+
 def feeding(scratch: Path) -> None:
     """Ours also hashes each file, and measures the picture for `clean`."""
     backbone = backbones.with_whole_frame(backbones.resolve(backbones.DEFAULT))
@@ -65,7 +111,7 @@ def feeding(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"latency": latency, "feeding": feeding}
+    parts = {"latency": latency, "agreement": agreement, "threads": threads, "budget": budget, "feeding": feeding}
     with tempfile.TemporaryDirectory() as temporary:
         for name in sys.argv[1:] or parts:
             parts[name](Path(temporary))

@@ -16,7 +16,18 @@ from PIL import Image
 from torchvision.datasets import ImageFolder
 
 import raysgl
-from tests.helpers import LOCAL, contents, decide, dirty_folder, photo_folder, picture, run, save, serving
+from raysgl.cleaning.decisions.decide import PLAINLY_WRONG
+from tests.helpers import (
+    LOCAL,
+    contents,
+    decide,
+    dirty_folder,
+    photo_folder,
+    picture,
+    run,
+    save,
+    serving,
+)
 
 
 def clean(data, **options):
@@ -223,3 +234,17 @@ def test_a_folder_of_masks_is_not_overwritten(cleaned):
     with pytest.raises(raysgl.RaysglError, match="whole-masks exists"):
         raysgl.export("run", to="whole", quiet=True)
     assert not Path("whole").exists()
+
+
+def test_an_export_says_which_leaks_and_doubts_it_holds():
+    for split, numbers in {"train": range(90), "test": [0, 1, 90]}.items():
+        for number in numbers:
+            save(picture(0, number), Path(f"d/{split}/cat/{number}.png"))
+    save(picture(7, 0), Path("d/train/cat/odd.png"))
+    scores = raysgl.clean("d", out="run", backbone="pixels", **LOCAL).scores.set_index("path")
+    unsure = scores.index[(scores["outlier"] == 1) & (scores["probability"] < PLAINLY_WRONG)]
+    exported = raysgl.export("run", to="out", quiet=True)
+    assert "It still holds 2 leaks" in repr(exported)
+    assert set(unsure) <= set(exported.metadata["source"])
+    strict = raysgl.export("run", to="strict", kinds="leak,off-topic", quiet=True).summary
+    assert (strict["leaks"], strict["unsure"], strict["removed"]) == (0, 0, 2 + scores["outlier"].sum())

@@ -21,7 +21,10 @@ ONLY_PARSED = (
     "/shared",
     "ui",
     "review",
-)  # they need a download, a cluster or a Ctrl-C: see tests/service
+    "serve",
+    "learn",
+    "compare",
+)  # they need a download, a cluster or a Ctrl-C: see tests/service and tests/line
 
 
 def blocks(page, language):

@@ -1,11 +1,13 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from raysgl.data.pixels.images import UnreadableError, decode
-from raysgl.features.framing import centre
+from raysgl.features.backbones import resolve
+from raysgl.features.framing import square_for
 from tests.helpers import ROOT, picture
 
 PICTURE = picture(0, 0, 64)
@@ -61,7 +63,9 @@ def test_exif_rotation():
 
 @pytest.mark.parametrize("size", [(1, 1), (60_000, 2), (3, 20_000)])
 def test_extreme_shapes(size):
-    square = centre(decode(encoded(Image.new("RGB", size, "red"), "PNG"), 224)[0], (224, 224))
+    square = square_for(
+        replace(resolve("pixels"), side=224, crop=1.0), decode(encoded(Image.new("RGB", size, "red"), "PNG"), 224)[0]
+    )
     assert square.shape == (224, 224, 3)
     assert (square == [255, 0, 0]).all()
 

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from sklearn.metrics import roc_auc_score
 
 import raysgl
+from benchmarks.frames import HARMLESS, UNUSABLE
 from examples.drawn_parts import draw_part, draw_product
 from raysgl import RaysglError
 from raysgl.searching.defects import pixels
@@ -192,6 +193,9 @@ def test_a_wide_real_picture_is_seen_whole_in_tiles(backbone, real_data, need_ba
 def test_the_auc_on_a_real_product(real_data, need_backbone):
     need_backbone("dinov2-small")
     options = {"sizes": 224, "population": 2, "generations": 1, "methods": "ensemble"}
-    means = raysgl.search(real_data / "defects/bottle", **options, **LOCAL).means.iloc[0]
+    result = raysgl.search(real_data / "defects/bottle", **options, **LOCAL)
+    means, good = result.means.iloc[0], Image.open(next(real_data.glob("defects/bottle/test/good/000*"))).convert("RGB")
+    changed = raysgl.load(result.out).score([change(good) for change in (UNUSABLE | HARMLESS).values()])
+    assert (changed["verdict"] == "unusable").tolist() == [True] * len(UNUSABLE) + [False] * len(HARMLESS)
     assert means["auc"] > 0.99
     assert means["recall_at_threshold"] > 0.9 > 0.1 >= means["false_alarms"]

@@ -24,7 +24,7 @@ FIRST_FRAME_ONLY = "not flagged: only its first frame was seen"
 HAS_BOXES = "not flagged: it has boxes"
 UNSURE = "flagged, but not plainly wrong"
 WITH_ITS_PICTURE = "its picture is removed"
-PLAINLY_WRONG = 0.99  # in a lone category, the probability from which a picture goes unasked. See `benchmarks/flags.py`
+PLAINLY_WRONG = 0.98  # in a lone category, the probability from which a picture goes unasked. See `benchmarks/flags.py`
 REASONS = {Choice.KEEP: "kept by you", Choice.REJECT: "rejected by you", Choice.REFILE: "refiled by you"}
 
 

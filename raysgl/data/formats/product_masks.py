@@ -112,6 +112,7 @@ class MaskFinder:
                 }
             found = {path: parts for path, parts in found.items() if (parts.split or TEST) == (split or TEST)} or found
             found = {path: parts for path, parts in found.items() if not _is_filed_good(parts)} or found
+            found = {path: parts for path, parts in found.items() if parts.names == folder} or found
             if len(found) == 1:
                 return next(iter(found))
         return None

@@ -213,6 +213,7 @@ class Writer:
 
     def _register(self, name: str) -> None:
         run_id, name = self._run(()).info.run_id, _model_name(name)
+        mlflow.set_tracking_uri(self._uri)  # the registry looks the model up in this process's own store
         if self._client.search_model_versions(f"run_id = '{run_id}'"):
             return
         if not self._client.search_registered_models(f"name = '{name}'"):
