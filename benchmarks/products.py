@@ -1,6 +1,7 @@
 """Searches on the eight products and on changed copies of them, in which each picture is embedded only once."""
 
 import hashlib
+import importlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -43,7 +44,8 @@ def _kept_bands(backbone: Backbone, picture: Image.Image) -> Bands:
 
 @contextmanager
 def kept_tokens() -> Iterator[None]:
-    """A search's own timing of its members is not affected."""
+    """A search's own timing of its members is not affected, since that module has its `embed_patches` already."""
+    importlib.import_module("raysgl.searching.defects.timing")
 
     def embed(backbone: Backbone, pictures: Sequence[Image.Image], device: str = "cpu") -> list[Bands]:
         return [_kept_bands(backbone, picture) for picture in pictures]

@@ -1,5 +1,6 @@
 """The run that `learn` writes. It also holds the models that it started from, so that a mark can be taken back."""
 
+import os
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -101,8 +102,8 @@ def register(run: RunFolder, options: LearnOptions, figures: Mapping[str, Any], 
     """As the next version of a model that is named after the search, in the search's store unless another is given."""
     stored = {key: run.marker.options.get(key) for key in ("tracking", "tracking_uri", "experiment")}
     usable = {key: value for key, value in stored.items() if value is not None and HIDDEN not in str(value)}
-    if "tracking_uri" in options.model_fields_set:
-        usable.pop("tracking", None)
+    if options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"):
+        usable = {key: value for key, value in usable.items() if key == "experiment"}
     options = options.model_copy(update={key: usable[key] for key in usable.keys() - options.model_fields_set})
     try:
         with Tracker(tracking_uri(options), options.experiment, run.marker.id, progress) as tracker:

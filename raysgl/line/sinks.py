@@ -70,9 +70,9 @@ class Delivery:
 
     def __init__(self, sink: Sink, key: str, name: str, station: Station) -> None:
         self._sink, self._key, self._name, self._station = sink, f"delivered to {key}", name, station
-        self._delivered: int = station.record.setting(self._key, station.record.last_id())
+        self._delivered: int = station.record.setting(self._key, station.last_id)
         station.record.set(self._key, self._delivered)
-        station.metrics.behind.labels(name).set_function(lambda: station.record.last_id() - self._delivered)
+        station.metrics.behind.labels(name).set_function(lambda: station.last_id - self._delivered)
 
     def run(self) -> None:
         station, retry = self._station, FIRST_RETRY
@@ -89,7 +89,7 @@ class Delivery:
     def _deliver(self) -> None:
         station, start = self._station, self._delivered
         with station.stored:
-            station.stored.wait_for(lambda: station.record.last_id() > start, timeout=0.5)
+            station.stored.wait_for(lambda: station.last_id > start, timeout=0.5)
         try:
             for verdict in station.record.after(start, BATCH):
                 self._sink.send(verdict)

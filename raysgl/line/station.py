@@ -45,6 +45,7 @@ class Station:
         self.metrics = Metrics(self.alarms)
         self.stopping = threading.Event()
         self.stored = threading.Condition()  # tells the sinks of each verdict
+        self.last_id = record.last_id()
         self._places = threading.Semaphore(workers.capacity)
         self._drifts: dict[str, Drift] = {}  # the latest last
         self._watching = threading.Lock()
@@ -102,6 +103,7 @@ class Station:
         self.alarms.set("record", "", "")
         self.metrics.verdicts.labels(verdict.verdict.value).inc()
         with self.stored:
+            self.last_id = max(self.last_id, row["id"])
             self.stored.notify_all()
         self._watch(verdict, origin.camera)
         return row

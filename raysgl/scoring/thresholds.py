@@ -35,7 +35,7 @@ def threshold_for(good_scores: Scores, false_alarms: float) -> float:
     excess = np.minimum(scores[-in_tail:], scores[-clipped - 1]) - start
     mean_excess = (excess.sum() + USUAL_TAIL * USUAL_TAIL_WEIGHT) / (in_tail - clipped + USUAL_TAIL_WEIGHT)
     fitted = start + mean_excess * math.log(tail_share / false_alarms)
-    most_above = min(max(math.ceil(false_alarms * count), 2) + 1, in_tail)  # a tail may be heavier than the fit
+    most_above = min(max(math.ceil(false_alarms * count), 2), in_tail)  # a tail may be heavier than the fit
     return float(max(fitted, scores[-most_above] + CLEARANCE))
 
 

@@ -1,6 +1,6 @@
 """What `search` and `evaluate` return."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,13 +41,14 @@ class SearchResult(Result):
         return [*training, describe_choice(self.summary), f"Report: {self.out}/report.html"]
 
 
+def describe_member(backbone: str, size: int, layers: Sequence[int]) -> str:
+    return f"{backbone} at {size} pixels" + f", layers {layers[0]} to {layers[-1]}" * (len(layers) > 1)
+
+
 def describe_choice(summary: Mapping[str, Any]) -> str:
     settings, point = ["lambda = {lambda:.4g}, mu = {mu:.3f}".format_map(summary["knee"])], summary["point"]
     if point and "size" in point:
-        members = (
-            f"{one['backbone']} at {one['size']} pixels, layers {one['layers'][0]} to {one['layers'][-1]}"
-            for one in point["members"]
-        )
+        members = (describe_member(one["backbone"], one["size"], one["layers"]) for one in point["members"])
         settings = [f"{' + '.join(members)}; {settings[0]}", f"{point['hidden']} units a round"]
     elif point:
         settings += [f"{point['hidden']} hidden units", f"negative weight {point['negative_weight']:.3g}, for adae-oe"]

@@ -38,7 +38,7 @@ open("found.json", "w").write(json.dumps(found))
 SETTINGS = {
     "nc": "path: {root}\ntrain: images/a\nval: images/b\nnc: 3\n",
     "alias": "path: {root}\n# my note\ntrain: &own images/a\nval: images/b\ntest: *own\nnames: [a, b, c]\n",
-    "indented": "  path: {root}\n  train: >-\n    images/a\n  val: [images/b]\n  names: {{0: apple, 1: leaf, 2: sky}}\n",
+    "indented": "  path: {root}\n  train: >-\n    images/a\n  val: [images/b]\n  names: {{0: a, 1: b, 2: c}}\n",
     "lists": "train: {root}/lists/a.txt\nval: lists/b.txt\nnames: [apple, leaf, sky]\n",
 }
 
@@ -104,7 +104,8 @@ def test_masks_keypoints_and_captions_follow_the_decisions():
         "person_keypoints": with_points,
         "captions": captions,
     }.items():
-        drawn.write(Path(f"d/{name}_train.json"), json.dumps(document | {"annotations": entries}))
+        own = {"images": document["images"]} if name == "captions" else document
+        drawn.write(Path(f"d/{name}_train.json"), json.dumps(own | {"annotations": entries}))
     assert "bad-box" not in set(clean().findings["kind"])
     Path("typed.csv").write_text("path,box,decision\nimages/7.png,,reject\nimages/8.png,2,reject\n")
     raysgl.export("run", to="out", decisions="typed.csv", kinds="missing-box", quiet=True)

@@ -57,7 +57,7 @@ def choices_in(file):
     return sorted(rows["decision"]) if len(rows) else []
 
 
-@pytest.mark.parametrize("is_served", [True, False], ids=["served", "file"])
+@pytest.mark.parametrize("is_served", [True, pytest.param(False, marks=pytest.mark.slow)], ids=["served", "file"])
 @pytest.mark.parametrize(("kind_of_data", "queue"), [("boxes", "all"), ("groups", "copy")])
 def test_a_random_reviewer_loses_nothing(open_page, kind_of_data, queue, is_served):
     rng, page = random.Random(0), open_page(view := f"#screen=queue&kind={queue}")

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -17,7 +18,18 @@ import raysgl
 from raysgl.runs.tracking.process import take_helper
 from raysgl.searching import logs
 from tests.drivers import alive, runs_of
-from tests.helpers import LOCAL, RAYSGL, ROOT, TINY_SEARCH, answers, blobs, dirty_folder, free_port, wait_for
+from tests.helpers import (
+    LOCAL,
+    RAYSGL,
+    ROOT,
+    SMALL_PARTS,
+    TINY_SEARCH,
+    answers,
+    blobs,
+    dirty_folder,
+    free_port,
+    wait_for,
+)
 
 
 def logged(server):
@@ -159,6 +171,23 @@ def test_the_manuals_three_ways_of_serving_agree(server, parts, inspected):
     finally:
         for process in [*serving.children(recursive=True), serving]:
             process.kill()
+
+
+@pytest.mark.slow
+def test_the_logged_model_carries_its_backbone(server, parts, need_backbone):
+    need_backbone("dinov2-small")
+    options = SMALL_PARTS | {"backbone": "dinov2-small", "sizes": 112, "methods": "ensemble"}
+    run_id = raysgl.search(parts, out="run", **options, **logged(server)).summary["mlflow_run_id"]
+    picture = parts / "test/stain/000.jpg"
+    script = f"""
+import base64, mlflow, pandas
+images = [base64.b64encode(data).decode() for data in (open({str(picture)!r}, "rb").read(), b"torn")]
+answer = mlflow.pyfunc.load_model("runs:/{run_id}/model").predict(pandas.DataFrame({{"image": images}}))
+print(answer["score"][0], answer["verdict"][1])
+"""
+    without_models = os.environ | {"HF_HOME": str(Path("empty").absolute()), "MLFLOW_TRACKING_URI": server.uri}
+    score, verdict = subprocess.check_output([sys.executable, "-c", script], env=without_models, text=True).split()[-2:]
+    assert (float(score), verdict) == (pytest.approx(raysgl.load("run").score(picture)["score"][0]), "unusable")
 
 
 @contextlib.contextmanager

@@ -2,12 +2,14 @@ import os
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from tests.drivers import SEARCH, STAGES, Driver, actors, alive, assert_logged_once, assert_same, done_in, runs_of
-from tests.helpers import run, wait_for
+from tests.helpers import ROOT, run, wait_for
+from tests.line.lines import part, serving
 
 slow = pytest.mark.slow
 
@@ -128,3 +130,16 @@ def test_four_commands_on_a_fresh_embedded_store(photos):
     for driver in [Driver(photos, "--workers", 0, out=f"run{number}") for number in range(4)]:
         driver.finish()
         assert_logged_once(f"sqlite:///{Path.cwd()}/mlflow.db", driver.out.name)
+
+
+@slow
+def test_a_line_loses_no_picture_with_a_node(inspected, cluster):
+    node = cluster.add_node(num_cpus=1)
+    Path("inbox").mkdir()
+    options = ["--config", ROOT / "jobs/line.yaml", "--address", cluster.address, "--watch", "inbox"]
+    with serving(inspected.out, "--out", "line", *options) as line, ThreadPoolExecutor(4) as cameras:
+        first = line.inspect(part(0))
+        cluster.remove_node(node, allow_graceful=False)
+        answers = cameras.map(line.inspect, [part(0)] * 8)
+        cluster.add_node(num_cpus=1)
+        assert [answer["score"] for answer in answers] == [first["score"]] * 8

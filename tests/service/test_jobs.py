@@ -73,6 +73,7 @@ def test_negatives_two_gpus_and_a_killed_actor(head, tmp_path):
     assert_same("run", Path("alone"))
 
 
+@pytest.mark.slow
 def test_the_defects_job_survives_a_killed_actor_and_resumes(head, server, tmp_path):
     for name, metal in {"steel": (176, 182, 190), "brass": (200, 160, 70)}.items():
         draw_product(Path("products", name), 12, 1, metal=metal)
@@ -84,10 +85,10 @@ def test_the_defects_job_survives_a_killed_actor_and_resumes(head, server, tmp_p
     assert b"succeeded" in head("logs", "defects", "--follow").stdout + head("status", "defects").stdout
     workers = json.loads(Path("run/summary.json").read_text())["workers"]
     assert {tuple(worker["gpus"]) for worker in workers if "validate" in worker["tasks"]} == {("0",), ("1",)}
-    raysgl.search("products", out="alone", workers=0, tracking=False, **options)
+    raysgl.search("products", out="alone", workers=0, tracking=False, **options)  # with the cache's timings
     assert_same("run", Path("alone"))
 
-    for path in [Path("run/summary.json"), next(Path("run").glob("journal/product-*"))]:
+    for path in [Path("run/summary.json"), next(Path("run").glob("journal/tested-*"))]:
         path.unlink()
     done = submit(head, *args, "--tracking-uri", server.uri, "--workers", 0)
     assert b"Training: 2 models" in done.stdout

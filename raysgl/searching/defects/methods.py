@@ -15,6 +15,7 @@ from raysgl.errors import unknown
 from raysgl.features.patches import for_patches
 from raysgl.searching.options import TrainingOptions
 from raysgl.searching.own_methods import OwnMethod
+from raysgl.searching.results import describe_member
 
 PROTOTYPES = "prototypes"
 DESCRIPTIONS = {
@@ -41,8 +42,7 @@ class Setting:
     hidden: int
 
     def __str__(self) -> str:
-        layers = f", layers {self.layers[0]} to {self.layers[-1]}" if len(self.layers) > 1 else ""
-        return f"{self.backbone} at {self.size} pixels{layers}"
+        return describe_member(self.backbone, self.size, self.layers)
 
     def embedded_by(self, backbones: Mapping[str, Backbone]) -> Backbone:
         return for_patches(backbones[self.backbone], self.size, self.layers)

@@ -55,7 +55,8 @@ class BoxCheck(Check):
         if found is None:
             notes.append(Note("not-checked", f"Not checked: missing and empty boxes. {why_not}"))
         else:
-            findings.append(Findings(EMPTY_BOX, first + valid.index, empty_probability(found, labels).round(DIGITS)))
+            emptiness = empty_probability(found, labels, sets[valid["picture"]])
+            findings.append(Findings(EMPTY_BOX, first + valid.index, emptiness.round(DIGITS)))
         if found and found.proposals is None:
             notes.append(Note("not-checked", "Not checked: missing boxes. Too few objects are recognised."))
         elif found and found.proposals is not None:

@@ -41,6 +41,7 @@ export class Reviewing {
     fill(frame.body, this.queue.grid, this.end);
     this.refresh();
     if (this.view.open) this.queue.toggleViewer();
+    else if (this.queue.current) this.queue.moveTo(this.queue.current);
   }
 
   leave() {
