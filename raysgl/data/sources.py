@@ -8,7 +8,7 @@ from typing import Any
 
 from raysgl.data import containers
 from raysgl.data.dataset import Dataset
-from raysgl.data.formats import products
+from raysgl.data.formats import product_tables
 from raysgl.data.formats.folders import read_container, read_folder, read_picture, read_yaml_file
 from raysgl.data.formats.named import DOWNLOADS, read_digits, read_download
 from raysgl.data.formats.objects import Images, read_images
@@ -42,7 +42,7 @@ def open_data(source: Source, reading: Reading) -> Dataset:
     if isinstance(source, Mapping):
         return from_arrays(source, "array").check_not_empty("The array")
     dataset = read_images(source, reading) if isinstance(source, Images) else _read(source, reading)
-    if reading.may_mean_defects and reading.task is None and products.holds_defects(dataset):
+    if reading.may_mean_defects and reading.task is None and product_tables.holds_defects(dataset):
         return _for_defects(source, reading.model_copy(update={"task": TaskName.DEFECTS, "keep_cells": True}))
     if reading.need_categories:
         dataset = dataset.without(dataset.table["category"] == "", "in no category")
@@ -59,7 +59,7 @@ def _for_defects(source: Source, reading: Reading) -> Dataset:
             "--task defects looks at parts of pictures, and this DATA has only features. Give the pictures."
         )
     dataset = dataset.check_not_empty(source if isinstance(source, str) else "DATA")
-    return dataset if dataset.has_defects else products.from_table(dataset)
+    return dataset if dataset.has_defects else product_tables.from_table(dataset)
 
 
 def _read(source: str, reading: Reading) -> Dataset:

@@ -107,7 +107,7 @@ def test_typed_paths_are_matched_and_notes_stay(cleaned):
     Path("run/decisions.csv").write_text("\n".join(["path,decision,Note", *rows]))
     assert rejected(clean()) == {"cat/cat1.png", "cat/cat2.png", "cat/cat3.png"}
     review = Review("run")
-    review.change([Change(review.catalogue.items.index[1], Choice.KEEP)])
+    review.change([Change(review.catalogue.items.index[1], Choice.KEEP)], {})
     clean()
     notes = pd.read_csv("run/decisions.csv").set_index("path")["Note"].dropna().to_dict()
     assert notes == {"cat/cat1.png": "dull, dark", "cat/cat4.png": "ask Kim", "backup/cat/cat5.png": "elsewhere"}

@@ -143,4 +143,4 @@ def test_a_model_carries_its_own_calibration(cleaned, monkeypatch):
     before = raysgl.load("run")["cat"].probability("photos/dog/dog1.png")
     monkeypatch.setattr("raysgl.scoring.calibration.CURVE", (0, 0, 0, 0))
     assert raysgl.load("run")["cat"].probability("photos/dog/dog1.png") == before
-    assert json.loads(Path("run/models/index.json").read_text())["format"] == 3
+    assert json.loads(Path("run/models/index.json").read_text())["format"] == 4

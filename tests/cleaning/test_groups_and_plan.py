@@ -43,23 +43,23 @@ def test_removing_through_every_queue_leaves_one_of_each_picture(open_page):
         press(page, *"x" * cards, decided=decided)
     for original, copies in COPIES.items():
         assert len({original, *copies} - set(on_disk())) == 1
-    page = open_page("#screen=queue&search=dog/leaked")
+    page = open_page("#screen=queue&search=dog/dog0")
     expect(page.locator(".card")).to_contain_text("It is the last of its copies.")
     press(page, "x", decided=15)
     expect(page.locator("#toast")).to_contain_text("That was its last copy.")
 
 
-def test_choosing_a_survivor_changes_nothing_else_about_it(open_page):
+def test_a_chosen_survivor_stays_whatever_its_flags_and_keeps_its_refile(open_page):
     page = open_page("#screen=queue&search=again7")
     press(page, "r", "ArrowDown", "Enter", decided=1)
     page = open_page("#screen=queue&kind=copy")
     expect(page.locator("figure", has_text="junk-again")).to_contain_text("Will be removed")
     for name in ("again7", "junk-again"):
         page.locator("figure", has_text=name).get_by_role("button").click()
-    press(page, decided=13)
+    press(page, decided=14)
     assert on_disk().pop("train/cat/again7.png") == "refile dog"
-    assert "train/fox/junk-again.png" not in on_disk()
-    expect(page.locator(".card", has_text="junk-again")).to_contain_text("None of them stays.")
+    assert on_disk()["train/fox/junk-again.png"] == "keep"
+    expect(page.locator("figure", has_text="junk-again")).to_contain_text("Kept")
     press(page, "u", "u", decided=1)
 
 
@@ -112,7 +112,7 @@ def test_a_badge_is_the_action_of_the_whole_plan(reviewed, options):
         st.sets(st.sampled_from(["copy", "leak", "conflict"])),
     )
     def check(item, choice, asked, refile, kinds):
-        review.change([Change(item, choice)])
+        review.change([Change(item, choice)], {})
         choices = Choices(refile=refile, kinds=sorted(kinds))
         whole = review.cleaned.outcome(review.decided, review.cleaned.policy(choices)).items["action"]
         assert {item: one["action"] for item, one in review.standings(asked, choices).items()} == whole[asked].to_dict()

@@ -31,7 +31,7 @@ def test_one_key_for_each_picture_and_a_kill_loses_nothing(review_server, open_p
     assert list(on_disk()) == paths[:7]
     assert [on_disk()[path] for path in paths[:3]] == ["reject", "keep", "keep"]
     page.keyboard.press("x")
-    expect(page.locator("#notice")).to_contain_text("nothing can be saved")
+    expect(page.locator("#saving")).to_contain_text("1 not saved yet. The server does not answer.")
     expect(page.locator(".card > .verdict")).to_have_count(7)
 
 
@@ -99,7 +99,7 @@ def test_decisions_are_labels():
     before = raysgl.clean(data, out="run", **LOCAL).scores["probability"]
     review = Review("run")
     ids = review.catalogue.items.index
-    review.change([Change(item, Choice.REJECT) for item in ids[240:245]])
+    review.change([Change(item, Choice.REJECT) for item in ids[240:245]], {})
     assert set(review.queue(View(undecided=True))[:9]) == set(ids[245:254])
     after = raysgl.clean(data, out="run", **LOCAL).scores["probability"]
     assert (after[245:] > 3 * before[245:]).all()

@@ -153,5 +153,5 @@ def test_no_output_replaces_a_file_of_a_run(out, cleaned):
 
 def test_no_output_replaces_a_table_of_data(cleaned):
     Path("photos/metadata.csv").write_text("file_name,caption\ncat/cat1.png,A cat\n")
-    with pytest.raises(raysgl.RaysglError, match="would overwrite DATA"):
+    with pytest.raises(raysgl.RaysglError, match="raysgl did not write it"):
         raysgl.score("run", "photos", out="photos/metadata.csv", workers=0)

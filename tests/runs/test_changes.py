@@ -100,7 +100,7 @@ def test_a_kill_during_a_migration_loses_nothing(old_project):
     for _ in each_cut("project", lambda: raysgl.restore("project/clean")):
         raysgl.restore("project/clean")
         assert Path("project/photos/cat/really-a-dog.png").exists()
-        assert json.loads(Path("project/clean/raysgl-run.json").read_text())["format"] == 3
+        assert json.loads(Path("project/clean/raysgl-run.json").read_text())["format"] == 4
         scores = raysgl.score("project/clean", "project/features.npz", workers=0, quiet=True).scores
         assert scores["probability"].tolist() == pytest.approx(then.tolist(), abs=2e-3)
     assert "knee" not in json.loads(Path("project/clean/summary.json").read_text())

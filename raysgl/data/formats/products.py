@@ -7,15 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from raysgl.data.dataset import Dataset, category_name
+from raysgl.data.dataset import category_name
 from raysgl.data.formats.contents import Contents
 from raysgl.data.formats.product_folders import Parts, is_bad, is_good, parts_of, product_folders, says_nothing_sure
 from raysgl.data.formats.product_masks import MaskFinder
 from raysgl.data.pixels.masks import Look
-from raysgl.data.sidecars import IMAGE_FOLDERS, Folder, Sidecar, Sidecars, paths_of
+from raysgl.data.sidecars import IMAGE_FOLDERS, Folder, Sidecars, paths_of
 from raysgl.data.splits import TEST, VAL
-from raysgl.data.storage.user_csv import plain_heading
-from raysgl.errors import RaysglError, some_of
+from raysgl.errors import some_of
 from raysgl.options import Role
 
 DEFECTIVE = "defective"  # the kind, where DATA only says that a picture is not good
@@ -26,20 +25,6 @@ WITHOUT_A_MASK = "unlabelled: the pictures beside it have a mask, and it has non
 MASKED_GOOD = "filed as good, but its mask marks a flaw"
 UNUSED = "not used, as --roles says"
 MOST_FOLDERS = 12  # in the table of roles, before those that differ only in a number are listed as one
-_NO, _YES = ("0", "false", "no", "none"), ("1", "true", "yes")
-_CONDITIONS = (
-    "defect",
-    "defecttype",
-    "defective",
-    "anomaly",
-    "anomalytype",
-    "isanomaly",
-    "label",
-    "condition",
-    "status",
-)
-_PRODUCTS = ("product", "object", "part", "category", "class", "classname")
-_MASKS = ("mask", "maskpath", "maskfile", "groundtruth")
 
 
 class Filed(NamedTuple):
@@ -190,44 +175,3 @@ def _join_numbered_items(filing: FiledPictures, products: set[str]) -> None:
         for path, place in filing.filed.items():
             if place.product in products:
                 filing.filed[path] = place._replace(product="")
-
-
-def holds_defects(dataset: Dataset) -> bool:
-    """Of a table that was read as categories: whether it has a column of masks, and a label that means good."""
-    has_masks = not set(_MASKS).isdisjoint(map(plain_heading, dataset.account.columns))
-    return has_masks and any(map(is_good, dataset.category_names()))
-
-
-def from_table(dataset: Dataset) -> Dataset:
-    """A table's rows, which have their `cells`. One column says which are good. Others may name products and masks."""
-    table = dataset.table
-    cells = [{plain_heading(heading): text.strip() for heading, text in row.items()} for row in table["cells"]]
-    headings = {heading for row in cells for heading in row}
-    conditions, products, masks = (
-        next(([row.get(heading, "") for row in cells] for heading in known if heading in headings), None)
-        for known in (_CONDITIONS, _PRODUCTS, _MASKS)
-    )
-    labels = table["category"].tolist()
-    if any(map(is_good, set(labels))) or {label.lower() for label in labels} <= {*_NO, *_YES}:
-        conditions, products = labels, None if products == labels else products
-    elif conditions == labels:
-        raise RaysglError(
-            f"Cannot tell which of these labels means a good picture: {some_of(sorted(set(labels)))}. "
-            "Call it `good`, or name the column `product` if all pictures are good."
-        )
-    elif products is None and "categories in" in dataset.account.form:
-        products = labels
-    defects = [_defect(condition) for condition in conditions or [""] * len(table)]
-    splits = [split or (TEST if defect else "") for split, defect in zip(table["split"], defects, strict=True)]
-    names = [category_name(name) for name in products] if products else posixpath.splitext(dataset.name)[0]
-    dataset.table = table.drop(columns="cells").assign(category=names, split=splits, defect=defects)
-    for path, mask in zip(table["path"], masks or (), strict=False):
-        if mask:
-            dataset.sidecars[path] = [Sidecar(mask, f"_mask{posixpath.splitext(mask)[1]}", is_mask=True)]
-    return dataset
-
-
-def _defect(condition: str) -> str:
-    if not condition or is_good(condition) or condition.lower() in _NO:
-        return ""
-    return DEFECTIVE if condition.lower() in _YES else category_name(condition)
