@@ -11,11 +11,12 @@ from raysgl.detectors.prototypes import PatchADAE
 from raysgl.detectors.ramp import RampOCSVM
 from raysgl.numerics import squared_distances
 
-OUTLIER_Z = 3.0  # from this score on, a picture is left out, and named
+OUTLIER_Z = 3.5  # from this score on, a picture is left out, and named
 GLARING_Z = 6.0  # and from this one on, it has no say in the threshold either
 MOST_LEFT_OUT = 0.2
 UNITS, ROWS = 400, 12_000
 VARIANT_RATIO = 4  # a variant's pictures are this much nearer each other than the rest, in squared distance
+STRANGER_RATIO = 12  # and this much farther from the rest than those are from each other. Real products reach 3
 
 
 def screening_recipe(seed: int) -> Recipe:
@@ -37,6 +38,12 @@ def suspects_among(scores: np.ndarray) -> np.ndarray:
     learn_together([ramp], [rows], [rows[:0]], 0)
     suspects = np.union1d(ramp.saturated_[scores[ramp.saturated_] > OUTLIER_Z], np.flatnonzero(scores > GLARING_Z))
     return np.sort(suspects[np.argsort(-scores[suspects])][: most_suspects(len(scores))])
+
+
+def strangers_among(mean_tokens: np.ndarray) -> np.ndarray:
+    """A few pictures that are far from all the rest. They vouch for each other in the folds, so scores miss them."""
+    beyond_a_few = np.sort(squared_distances(mean_tokens, mean_tokens), axis=1)[:, most_suspects(len(mean_tokens))]
+    return np.flatnonzero(beyond_a_few > STRANGER_RATIO * np.median(beyond_a_few) + 1e-4)
 
 
 def variants_among(suspects: np.ndarray, kept: np.ndarray, mean_tokens: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ import pytest
 import raysgl
 from raysgl.runs.tracking.process import take_helper
 from raysgl.searching import logs
+from raysgl.searching.results import describe_member
 from tests.drivers import alive, runs_of
 from tests.helpers import (
     LOCAL,
@@ -79,11 +80,15 @@ def assert_held_to_the_run(uri, out):
             }
             figures |= {f"auc_{name}": means["auc"] for name, means in summary["means"].items()}
             figures |= {key: summary[key] for key in ("seconds_a_picture", "model_bytes")}
+            params["ensemble"] = " + ".join(
+                describe_member(one["backbone"], one["size"], one["layers"])
+                for one in summary["point"].get("members", ())
+            )
             params["search_categories"] = list(models)  # so few that all validate
             assert {"lambda", "mu", "hidden", *weights} <= set(run.data.params)
         else:
             detector = models[category or next(iter(models))].detector
-            own = detector.get_params(deep=False) | getattr(detector, "patch_detector", detector).get_params(deep=False)
+            own = (detector.members_[0].patches if "members" in summary["point"] else detector).get_params(deep=False)
             params |= own | {"lambda": own.get("lam"), "rounds": own.get("n_rounds")}
             figures = metrics.loc[method, category].to_dict() if category else figures
         assert run.data.params == {key: str(params[key]) for key in run.data.params}

@@ -96,10 +96,10 @@ class ProductTrainer:
         scores = yield from self._screening_scores(finest, usable)
         suspects = usable[screen.suspects_among(scores[usable])]
         kept = np.setdiff1d(usable, suspects)
-        may_be_variants = np.union1d(suspects, np.flatnonzero(np.isin(causes, [Cause.TOO_DARK, Cause.TOO_BRIGHT])))
-        variants = screen.variants_among(may_be_variants, kept, mean_tokens)
-        if self._options.keep_variants:
-            kept = np.union1d(kept, variants)
+        odd = np.union1d(suspects, usable[screen.strangers_among(mean_tokens[usable])])
+        may_be_variants = np.union1d(odd, np.flatnonzero(np.isin(causes, [Cause.TOO_DARK, Cause.TOO_BRIGHT])))
+        variants = screen.variants_among(may_be_variants, np.setdiff1d(usable, odd), mean_tokens)
+        kept = np.union1d(kept, variants) if self._options.keep_variants else np.setdiff1d(kept, variants)
 
         fits = self._final_fits(kept)
         fitted = yield fits
