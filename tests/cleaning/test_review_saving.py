@@ -159,7 +159,7 @@ def test_a_decision_on_a_box_is_one_value(open_page, kind_of_data):
 
     page.locator(".stage rect.other").first.click()
     press(page, "x", decided=3)
-    page.locator(".stage .picture").click(position={"x": 2, "y": 2})
+    page.locator(".stage .picture").click(position={"x": 400, "y": 20})
     press(page, "x", decided=4)
     exported = raysgl.export("run", to="second", quiet=True).summary
     assert (exported["removed"], exported["boxes"]) == (1, {"remove": 1, "refile": 0, "add": 0})

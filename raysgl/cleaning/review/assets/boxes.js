@@ -40,7 +40,8 @@ function labels(boxes, [left, top, right], size) {
     const y = isBelow ? corners[3] - size / 3 : Math.max(corners[1], top) + size;
     const end = x + 0.6 * size * name.length;
     const covers = (other) => Math.abs(other.y - y) < size && x < other.end && other.x < end;
-    if (x > Math.min(right, corners[2]) || y > corners[3] + size || taken.some(covers)) return [];
+    const isOutside = x > right || corners[2] < left + size || corners[3] < top + size;
+    if (isOutside || taken.some(covers)) return [];
     taken.push({ x, y, end });
     return h("text", { x, y, "font-size": size }, name);
   });
