@@ -21,6 +21,7 @@ os.environ |= {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "ORT_DISABLE_TELEMETRY": "1",
+    "RAY_worker_niceness": "0",  # else its workers starve beside other tests
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
