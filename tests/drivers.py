@@ -22,7 +22,8 @@ STAGES = ("embed", "search", "evaluate")
 def done_in(stage, out="run"):
     """How much of a stage is journalled."""
     if stage != "embed":
-        return len(list(Path(out).glob(f"journal/{'generation' if stage == 'search' else 'trial'}-*")))
+        kinds = ("generation", "ensembles") if stage == "search" else ("trial",)
+        return sum(len(list(Path(out).glob(f"journal/{kind}-*"))) for kind in kinds)
     for path in Path(f"{out}-cache").glob("features/*.sqlite"):
         with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(path, timeout=0)) as cache:
             return cache.execute("SELECT count(*) FROM batches").fetchone()[0]

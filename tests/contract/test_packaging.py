@@ -17,9 +17,14 @@ def wheel():
     return next(Path("copy/dist").glob("*.whl"))
 
 
-@pytest.mark.parametrize(
-    "source", [wheel, pytest.param(lambda: f"git+{ROOT.as_uri()}", id="git", marks=pytest.mark.slow)]
-)
+def repository():
+    shutil.copytree(ROOT, "copy", ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "tests"))
+    for step in ("init", "add --all", "-c user.name=test -c user.email=test@example.com commit --message all"):
+        subprocess.run(["git", "-C", "copy", *step.split()], check=True, capture_output=True)
+    return f"git+{Path('copy').absolute().as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, pytest.param(repository, marks=pytest.mark.slow)])
 def test_an_installed_copy_searches_and_cleans(source):
     subprocess.run(
         [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", "site", source()],

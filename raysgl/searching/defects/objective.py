@@ -1,7 +1,7 @@
 """How many defects an ensemble is expected to miss, relative to the usual setting, without a look at the test.
 
 Drawn flaws alone flatter early layers and large sizes. So only those count that the strongest ensemble can see, and
-their evidence corrects a prior. `benchmarks/ensembles.py objective` fits the weights, each product left out in turn.
+their evidence corrects a prior. `benchmarks/ensembles.py objective` fits such weights, each product left out in turn.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from raysgl.detectors.members import LogErrors, Patches, Recipe, fused
 from raysgl.searching.defects.methods import Ensemble, Setting, weights_of, worst_patches_for
 from raysgl.searching.metrics import auc
 
-# On the logarithm of 1 − AUC, for each unit of a trait.
+# On the logarithm of 1 − AUC, for each unit of a trait. They are round figures, chosen on the eight products.
 WEIGHTS = {"size": -0.15, "breadth": -0.3, "earliness": 0.3, "drawn_error": 0.2}
 # These are cautions, and not fitted: no validation tells such settings apart.
 CAUTIONS = {"coarseness": 0.8, "fewer_units": 0.15, "other_penalty": 0.05, "other_backbone": 0.4, "members": 0.02}
