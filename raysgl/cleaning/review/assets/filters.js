@@ -6,7 +6,7 @@ import { store } from "store";
 
 const change = (changes) => go({ ...currentView(), ...changes, open: "" });
 
-/** After a click, the keys go back to the cards. After typing, they stay with the control until Escape. */
+/** After a click, the keys go back to the cards. After typing, they stay with the control until Escape or Enter. */
 function leftAfterClick(control) {
   let wasClicked = false;
   control.addEventListener("pointerdown", () => {
@@ -39,7 +39,7 @@ export function filterBar() {
   const names = categories.map((category) => category.name);
   return h(
     "div.filters",
-    {},
+    { onkeydown: (event) => ["Escape", "Enter"].includes(event.key) && event.target.blur() },
     menu("category", "All categories", names),
     splits.length > 0 && menu("split", "All splits", splits),
     tick("undecided", "Undecided"),

@@ -26,10 +26,7 @@ export function legend(hasBoxes) {
 
 /** The name of the action that a key asks for, or nothing. A key that is held acts once, but for the arrows. */
 export function actionOf(event) {
-  if (event.target.matches("input, select, textarea")) {
-    if (["Escape", "Enter"].includes(event.key)) event.target.blur();
-    return undefined;
-  }
+  if (event.target.matches("input, select, textarea")) return undefined;
   if (event.altKey || document.querySelector("dialog.picker[open]")) return undefined;
   if (event.ctrlKey || event.metaKey) return event.key === "z" && !event.repeat ? "undo" : undefined;
   if (event.key.startsWith("Arrow")) return "move";
