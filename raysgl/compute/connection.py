@@ -50,8 +50,6 @@ def connected(address: str | None, workers: int | None, progress: Progress, diag
         except SystemExit:  # Ray's own handler of SIGTERM, which holds until ours is back
             raise KeyboardInterrupt from None
         except Exception as error:
-            if _follows_an_interrupt(error):
-                raise KeyboardInterrupt from None
             what = f"join Ray at {address}" if address else "start Ray"
             remedy = "Check the address and the token" if address else "Use --workers 0 to work without it"
             if not address:
@@ -65,13 +63,6 @@ def connected(address: str | None, workers: int | None, progress: Progress, diag
             stack.close()
         finally:
             _handle(handlers)
-
-
-def _follows_an_interrupt(error: BaseException | None) -> bool:
-    """Ray may fail in tidying up a start that was interrupted."""
-    while error and not isinstance(error, KeyboardInterrupt | SystemExit):
-        error = error.__context__
-    return error is not None
 
 
 def _start(

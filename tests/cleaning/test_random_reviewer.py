@@ -66,7 +66,6 @@ class Tab:
         self.page.get_by_label("category").focus()
         for key in [*text, "Escape"]:
             assert self.press(key) is None
-        wait_for(lambda: self.press("ArrowLeft") is not None, 60)  # the cards have the keys again
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
