@@ -15,7 +15,10 @@ from tests.helpers import LOCAL, photo_folder, picture, save, wait_for
 SPY = """
 window.presses = [];
 addEventListener("keydown", (event) => {
-  const chosen = [...document.querySelectorAll(".card[aria-selected=true]")].map((card) => card.dataset.path);
+  const selected = [...document.querySelectorAll(".card[aria-selected=true]")];
+  const places = selected.map((card) => card.querySelector(".picture").getBoundingClientRect());
+  const isInSight = places.some(({ top, bottom }) => top + bottom > 0 && top + bottom < 2 * innerHeight);
+  const chosen = isInSight || document.querySelector(".viewer[open]") ? selected.map((card) => card.dataset.path) : [];
   queueMicrotask(() => window.presses.push({ chosen, event }));
 }, true);
 """
@@ -34,7 +37,7 @@ class Tab:
         page.evaluate(SPY)
 
     def press(self, key):
-        """The cards that were selected, or None if the page let the key pass."""
+        """The cards that were selected and in sight, or None if the page let the key pass."""
         self.page.keyboard.press(key)
         return self.page.evaluate(LAST_PRESS)
 
@@ -42,6 +45,8 @@ class Tab:
         if paths := self.press(key):
             self.steps.append([(path, self.model.get(path), choice) for path in paths])
             self.model.update(dict.fromkeys(paths, choice))
+        else:
+            self.page.wait_for_timeout(100)  # or a queue that is being drawn would use up the reviewer's keys
 
     def undo(self):
         if self.press("u") is not None and self.steps:
