@@ -75,6 +75,8 @@ def _start(
     logger = logging.getLogger("ray")
     stack.callback(logger.setLevel, logger.level)
     output = {"log_to_driver": progress.verbose, "logging_level": logging.INFO if progress.verbose else logging.ERROR}
+    ray_private.forget_token()
+    stack.callback(ray_private.forget_token)
     if address:
         _check_reachable(address)
         stack.callback(ray.shutdown)

@@ -8,6 +8,7 @@ from typing import Any
 
 import ray
 from ray._private import node, ray_constants, utils
+from ray._raylet import AuthenticationTokenLoader
 
 
 @contextmanager
@@ -26,6 +27,11 @@ def loopback_only() -> Iterator[None]:
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = clusters_enabled
         node.Node.start_api_server = start_api_server
+
+
+def forget_token() -> None:
+    """Ray reads its token once for each process, and would show a first Ray's token to every later one."""
+    AuthenticationTokenLoader.instance().reset_cache()
 
 
 def init_in(folder: str, **settings: Any) -> None:

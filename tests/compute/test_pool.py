@@ -26,6 +26,14 @@ def test_two_embedded_workers_give_the_same_run(photos, undisturbed):
     assert_same("run", undisturbed)
 
 
+def test_one_process_starts_ray_twice():
+    for _ in range(2):
+        with pool_of(workers=1) as pool:
+            ((_, worker),) = pool.map([Task("pid", os.getpid, ())])
+            assert ray.is_initialized()
+            assert worker != os.getpid()
+
+
 def test_two_declared_gpus_share_every_generation_and_hold_no_svm(cluster, searched):
     cluster.add_node(num_cpus=1, num_gpus=2)
     ray.init(cluster.address)
