@@ -82,8 +82,8 @@ def _from_evidence(cleaned: CleanedRun, root: str, reading: Reading) -> Dataset:
 def check_unchanged(cleaned: CleanedRun, dataset: Dataset) -> None:
     """Links on the web die and come back, and files in quarantine are there to be deleted. Neither is a change."""
     known, listed = _own(cleaned), dataset.table
-    if dataset.annotations and known["split"].eq("").all():
-        listed = listed.assign(split="")  # splits that the run never knew, as from a data.yaml, change no box
+    if dataset.annotations and cleaned.summary["data"].get("may_lack_splits") and known["split"].eq("").all():
+        listed = listed.assign(split="")
     both = known.merge(listed, how="outer", on=KEY, suffixes=("", "_now"), indicator=True)
     missing = both[(both["_merge"] == "left_only") & both["readable"].eq(True)]["path"]
     arrived = both[both["_merge"] == "right_only"]["path"]

@@ -54,6 +54,16 @@ def two_batches(root):
         drawn.write(root / f"lists/{batch}.txt", "".join(f"{path}\n" for path in root.glob(f"images/{batch}/*")))
 
 
+def test_splits_that_come_after_the_run_are_a_change():
+    root = Path("set").absolute()
+    two_batches(root)
+    (root / "data.yaml").write_text("names: [apple, leaf, sky]\n")
+    assert set(clean(root).scores["split"]) == {""}
+    (root / "data.yaml").write_text("train: images/a\nval: images/b\nnames: [apple, leaf, sky]\n")
+    with pytest.raises(RaysglError, match="has changed since the run"):
+        raysgl.export("run", to="cleaned")
+
+
 def test_ultralytics_reads_the_export_and_never_the_data():
     Path("typed.csv").write_text(
         "path,box,decision,category,left,top,right,bottom\nimages/a/0.png,,reject\nimages/a/1.png,0,reject\n"

@@ -20,8 +20,10 @@ _WITH_PATHS = (".yaml", ".yml", ".data", ".txt")
 def prove_folders(folder: Path, planned: Collection[str]) -> None:
     """As a loader of folders sees it: every picture counts, under the split and the class that its path names."""
     found = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.suffix.lower() in IMAGE_SUFFIXES}
-    for path in sorted(found.symmetric_difference(planned)):
-        raise _differs(f"{path} is {'there, and not planned' if path in found else 'missing'}")
+    if unplanned := found.difference(planned):
+        raise _differs(f"{min(unplanned)} is there, and not planned")
+    if missing := set(planned) - found:
+        raise _differs(f"{min(missing)} is missing")
 
 
 def prove_boxes(
@@ -36,8 +38,8 @@ def prove_boxes(
     written = open_data(str(source), reading.model_copy(update={"boxes": True, "images": None, "exclude": None}))
     assert written.annotations is not None
     before, after = (dict(zip(one.table["path"], one.table["split"], strict=True)) for one in (dataset, written))
-    for place in sorted(after.keys() - set(changes.exported.values())):
-        raise _differs(f"{place} is there, and not planned")
+    if unplanned := after.keys() - set(changes.exported.values()):
+        raise _differs(f"{min(unplanned)} is there, and not planned")
     for path, place in changes.exported.items():
         if place not in after and (planned[path] or source.is_dir()):  # a table has no row for a picture without boxes
             raise _differs(f"{place} is missing")

@@ -22,6 +22,8 @@ def upgrade(run: Folder) -> None:
         if summary["config"].get("task") == "defects":
             summary["point"]["backbone"] = summary["config"]["backbone"]
             summary["point"]["members"] = [dict(summary["point"])]
+        if summary["command"] == "clean":
+            summary["data"]["may_lack_splits"] = True  # those that a data.yaml gives were not read
         run.write_json(SUMMARY, summary | {"format": 4})
     if index := run.read_if_format(INDEX, 3):
         index |= {"format": 4, "name": "", "members": [], "region": None, "min_area": 0, "picture_size": None}
