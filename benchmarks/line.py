@@ -172,7 +172,7 @@ def drift() -> None:
 
     def measure(product: Path, seed: int) -> dict[str, float]:
         run, rng = ServedRun.open(str(coarse_run(product, seed)), ModelOptions()), np.random.default_rng(seed)
-        good = [Image.open(path).convert("RGB") for path in sorted(product.glob("test/good/*"))[:30]]
+        good = [Image.open(path).convert("RGB") for path in rng.permutation(sorted(product.glob("test/good/*")))[:60]]
         with kept_tokens():
             usual = list(Inspector(run.judge).inspect(good))
             changed = {kind: list(Inspector(run.judge).inspect(map(change, good))) for kind, change in changes.items()}

@@ -13,9 +13,10 @@ from raysgl.detectors.usability import Measures
 from raysgl.numerics import robust_spread, unit_rows
 from raysgl.scoring.defects import DefectVerdict
 
-WINDOW = 40  # recent pictures, whose median is held against the training pictures'
+WINDOW = 40  # recent pictures, which are held against the training pictures
 SURE = 4.5  # standard errors
 REACH = 8  # the farthest shift that is looked for, in a sketch's pixels
+FIXED_PLACE = 0.06  # where parts scatter by more than this share of the picture, as in a texture, they cannot move
 EARLIER = 500  # pictures before the window, that give the usual share of rejects
 USUAL_REJECTS, UNLIKELY = 0.05, 1e-6
 
@@ -41,10 +42,9 @@ class Reference:
         side = SKETCH_SIDE - 2 * REACH
         windows = sliding_window_view(sketches.astype(np.float32).mean(axis=0), (side, side))
         self._shifted = _standardised(windows.reshape(-1, side * side))
-        signals = np.array(list(map(self.signals, sketches, measures, scores)))
-        self.centres = np.median(signals, axis=0)
-        self.variances = np.array([robust_spread(column) ** 2 for column in signals.T])
-        self.count = len(signals)
+        self._signals = np.array(list(map(self.signals, sketches, measures, scores)))
+        spreads = Signals(*map(robust_spread, self._signals.T))
+        self.has_fixed_place = min(spreads.across, spreads.down) < FIXED_PLACE
 
     def signals(self, sketch: np.ndarray, measures: np.ndarray, score: float) -> Signals:
         middle = _standardised(sketch[REACH:-REACH, REACH:-REACH].astype(np.float32).reshape(1, -1))[0]
@@ -54,11 +54,16 @@ class Reference:
         return Signals(light, focus, (REACH - column) / SKETCH_SIDE, (REACH - row) / SKETCH_SIDE, score)
 
     def changes(self, recent: np.ndarray) -> Signals:
-        """Of the medians. One that is small, or may be chance, is 0."""
-        changes = np.median(recent, axis=0) - self.centres
-        variances = np.array([robust_spread(column) ** 2 for column in recent.T])
-        errors = 1.25 * np.sqrt(self.variances / self.count + np.maximum(variances, self.variances) / len(recent))
-        return Signals(*np.where(np.abs(changes) > np.maximum(LEAST_CHANGES, SURE * errors), changes, 0))
+        """One that is small, or may be chance, is 0.
+
+        This is Mann and Whitney's test, and Hodges and Lehmann's shift. A median would jump between variants.
+        """
+        differences = recent[:, None] - self._signals
+        changes = np.median(differences, axis=(0, 1))
+        lead = np.sign(differences).mean(axis=(0, 1))  # the share of pairs that rose, less the share that fell
+        error = np.sqrt((len(recent) + len(self._signals) + 1) / (3 * len(recent) * len(self._signals)))
+        is_change = (np.abs(changes) > LEAST_CHANGES) & (np.abs(lead) > SURE * error)
+        return Signals(*np.where(is_change, changes, 0))
 
 
 def _standardised(rows: np.ndarray) -> np.ndarray:
@@ -100,7 +105,7 @@ class Drift:
             found["light"] = f"The light has changed: pictures are {abs(np.expm1(light)):.0%} {way} than in training."
         if focus < 0:
             found["focus"] = f"The focus has changed: pictures have {-np.expm1(focus):.0%} less fine detail."
-        if across or down:
+        if (across or down) and self._reference.has_fixed_place:
             found["position"] = (
                 f"The position has changed: parts lie {np.hypot(across, down):.0%} of the picture aside."
             )

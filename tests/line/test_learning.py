@@ -1,7 +1,9 @@
 """Marks, `learn`, `compare`, drift, and the operator's page."""
 
 import io
+import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ from raysgl import RaysglError
 from raysgl.line.drift import Drift
 from raysgl.line.served import ServedRun
 from raysgl.options import ModelOptions
+from raysgl.scoring.defects import Verdict
 from raysgl.scoring.inspector import Inspector
 from tests.helpers import ROOT, contents, wait_for
 from tests.line.lines import part, serving
@@ -87,6 +90,16 @@ def test_drift_is_named_and_an_unchanged_line_has_none(inspected, change):
     for verdict in Inspector(run.judge).inspect(map(CHANGES[change], pictures[:30])):
         drift.add(verdict)
     assert drift.findings().keys() & CHANGES.keys() == {change}
+
+
+def test_variants_that_come_in_any_order_are_no_drift(inspected):
+    run = ServedRun.open(inspected.out, ModelOptions())
+    pictures = [lit(Image.open(io.BytesIO(part(number))), 1 if number % 9 < 5 else 0.7) for number in range(45)]
+    verdicts = [replace(one, verdict=Verdict.GOOD) for one in Inspector(run.judge).inspect(pictures)]
+    drift = Drift(None)
+    for verdict in [*verdicts, *random.Random(0).choices(verdicts, k=500)]:
+        drift.add(verdict)
+        assert not drift.findings()
 
 
 def test_an_operator_marks_learns_switches_and_goes_back(inspected, browser):
