@@ -83,6 +83,7 @@ def _session(folder: str, side: int, layers: tuple[int, ...], exact: bool, threa
     model = model_of(graph_of(folder, side, layers, Precision.EXACT if exact else Precision.INT8))
     settings = runtime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = threads, 3
+    settings.enable_mem_pattern = False  # it would hold a block for each shape of picture, and gains no time
     settings.add_session_config_entry("session.force_spinning_stop", "1")  # the detector needs the cores next
     return runtime.InferenceSession(model.SerializeToString(), settings, ["CPUExecutionProvider"])
 

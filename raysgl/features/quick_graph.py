@@ -23,13 +23,7 @@ class _Dinov2:
     """Tokens are the rows of a matrix, the class token first."""
 
     def __init__(self, weights: Mapping[str, np.ndarray], precision: Precision) -> None:
-        self.graph, self._weights = Graph("quick"), weights
-        linears = {
-            Precision.EXACT: self._exact_linear,
-            Precision.INT8: self._rounded_linear,
-            Precision.PORTABLE: self._emulated_linear,
-        }
-        self._linear = linears[precision]
+        self.graph, self._weights, self._precision = Graph("quick"), weights, precision
         self.width = len(weights["layernorm.weight"])
 
     def features(self, picture: Value, side: int) -> Value:
@@ -97,6 +91,14 @@ class _Dinov2:
         share = ((weight * gain) ** 2).mean(axis=0) ** 0.25 + 1e-9
         normalised = self.graph.LayerNormalization(tokens, share, epsilon=1e-6)
         return self._linear(normalised, weight * gain / share, bias + weight @ shift)
+
+    def _linear(self, rows: Value, weight: np.ndarray, bias: np.ndarray) -> Value:
+        linears = {
+            Precision.EXACT: self._exact_linear,
+            Precision.INT8: self._rounded_linear,
+            Precision.PORTABLE: self._emulated_linear,
+        }
+        return linears[self._precision](rows, weight, bias)
 
     def _exact_linear(self, rows: Value, weight: np.ndarray, bias: np.ndarray) -> Value:
         return self.graph.Add(self.graph.MatMul(rows, weight.T), bias)
