@@ -1,6 +1,6 @@
 """A linear autoencoder of the whole picture, which notices a part that is missing, misplaced, or wrong for the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,10 +41,16 @@ class LayoutAutoencoder:
 
     def errors(self, picture: np.ndarray) -> np.ndarray:
         """Of one picture, as (CELLS, CELLS)."""
-        row = (picture @ self.projection - self.mean).reshape(1, -1)
-        explained = row @ self.units.T @ self.units if len(self.units) else 0
-        residuals = (row - explained).reshape(*self.mean.shape)
+        residuals = self._residual(picture).reshape(*self.mean.shape)
         return (squared_norms(residuals @ self.whitening) / self.scales).reshape(CELLS, CELLS)
+
+    def with_unit_for(self, picture: np.ndarray) -> "LayoutAutoencoder":
+        """One more unit, with which it explains this picture wholly."""
+        return replace(self, units=np.concatenate([self.units, unit_rows(self._residual(picture))]))
+
+    def _residual(self, picture: np.ndarray) -> np.ndarray:
+        row = (picture @ self.projection - self.mean).reshape(1, -1)
+        return row - row @ self.units.T @ self.units if len(self.units) else row
 
     @property
     def weight_count(self) -> int:

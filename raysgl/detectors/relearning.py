@@ -17,6 +17,7 @@ from raysgl.detectors.teaching import TAUGHT, Examples
 from raysgl.numerics import nearest, squared_distances
 
 WORST_PATCHES = 40  # of a good picture, which a new round may learn
+BLENDS = (1, 2, 4)  # each of those joins it as the mean of so many like it
 GLARING = 3.0  # above the threshold
 MAJORITY = 4  # other good marks, against which one can be wrong
 PLAIN_SHARE = 0.75  # a defect that scores below this share of the good pictures shows nothing
@@ -147,9 +148,12 @@ class _MemberLearner:
     def _fitted(self, numbers: np.ndarray) -> tuple[Member, Member]:
         """A member, and one for cells that are projected already."""
         layout, detector = LayoutAutoencoder.fit(self.cells[numbers], projected=True), copy.copy(self._detector)
-        if rows := [self._worst[number - self._count] for number in numbers[numbers >= self._count]]:
-            added = _farthest_first(np.concatenate(rows), detector.prototypes_, detector.hidden)
-            detector.prototypes_ = np.concatenate([detector.prototypes_, added])
+        marks = numbers[numbers >= self._count]
+        if len(marks):
+            worst = np.concatenate([self._worst[number - self._count] for number in marks])
+            chosen = _farthest_first(worst, detector.prototypes_, detector.hidden)
+            detector.prototypes_ = np.concatenate([detector.prototypes_, _blends(chosen, worst)])
+            layout = layout.with_unit_for(self.cells[marks].mean(axis=0))
         member = replace(self._member, patches=detector, layout=replace(layout, projection=self._projection))
         return member, replace(member, layout=layout)
 
@@ -166,3 +170,9 @@ def _farthest_first(rows: np.ndarray, prototypes: np.ndarray, most: int) -> np.n
         chosen.append(rows[errors.argmax()])
         errors = np.minimum(errors, squared_distances(rows, chosen[-1][None])[:, 0])
     return np.stack(chosen)
+
+
+def _blends(rows: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The means of each row's nearest. A mean lacks one picture's noise, so it suits the next picture better."""
+    by_nearness = np.argsort(squared_distances(rows, among), axis=1)
+    return np.concatenate([among[by_nearness[:, :count]].mean(axis=1) for count in BLENDS])

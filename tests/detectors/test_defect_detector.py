@@ -3,6 +3,7 @@
 import numpy as np
 
 from raysgl.detectors.defects import log_of_worst
+from raysgl.detectors.layout import CELLS, LayoutAutoencoder
 from raysgl.detectors.members import LogErrors, Patches, Recipe, cross_fit, fused
 from raysgl.detectors.prototypes import PatchADAE
 from raysgl.numerics import robust_spread
@@ -32,3 +33,15 @@ def test_members_that_agree_on_a_place_outweigh_the_noise_of_one():
     fine[0, 0], fine[7, 7], coarse[0, 0] = 2, 3, 2
     errors = fused([LogErrors(grid, np.zeros((1, 1))) for grid in (fine, coarse)], np.array([0.5, 0.5]))
     assert (errors.patches[0, 0], errors.patches[7, 7]) == (2, 1.5)
+
+
+def test_a_layout_with_a_unit_for_a_lot_passes_its_mark_and_no_other():
+    rng = np.random.default_rng(0)
+    pictures = rng.normal(0, 1, (70, CELLS**2, 8)).astype(np.float32)
+    good, lot, flawed = pictures[:60], pictures[60:69], pictures[69]
+    lot[:, 20:24] += 8
+    flawed[90] += 8
+    before = LayoutAutoencoder.fit(good)
+    after = before.with_unit_for(lot[:5].mean(axis=0))
+    assert max(after.errors(one).max() for one in lot[5:]) < before.errors(lot[5]).max() / 5
+    assert after.errors(flawed).max() > 0.95 * before.errors(flawed).max()
