@@ -3,6 +3,7 @@
 import { currentView, link } from "address";
 import { button, byId, count, dialog, fill, h, warn } from "dom";
 import { FileSource } from "file-source";
+import { actionOf } from "keys";
 import { savingLabel } from "outbox";
 import { Overview, queueOf } from "overview";
 import { Plan } from "plan";
@@ -91,7 +92,10 @@ store.watched = () => screen?.watched ?? [];
 store.source = byId("data") ? new FileSource(JSON.parse(byId("data").textContent)) : new ServerSource();
 warn(store.source.limitation);
 addEventListener("view", show);
-addEventListener("keydown", (event) => screen?.onKey?.(event));
+addEventListener("keydown", (event) => {
+  if (screen) screen.onKey?.(event);
+  else if (actionOf(event)) event.preventDefault(); // or Space and the arrows would scroll the next screen
+});
 addEventListener("decisions", () => {
   drawFrame();
   screen?.refresh?.();
