@@ -80,6 +80,19 @@ def test_a_plan_that_has_changed_is_not_done(open_page):
     expect(page.locator(".done")).to_contain_text(f"{listed} moved")
 
 
+def test_the_plan_gives_the_name_that_a_refiled_picture_will_get(open_page):
+    save(picture(1, 99), Path("d/train/dog/cat5.png"))
+    raysgl.clean("d", out="run", backbone="pixels", **LOCAL)
+    press(open_page("#screen=queue&search=cat/cat5"), "r", *"dog", "Enter", decided=1)
+    page = open_page("#screen=plan")
+    caption = page.locator("figcaption", has_text="train/cat/cat5.png")
+    promised = caption.inner_text().partition("Apply calls it ")[2]
+    before = Path("d/train/cat/cat5.png").read_bytes()
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator(".done")).to_be_visible()
+    assert Path("d/train/dog", promised).read_bytes() == before
+
+
 def test_the_plan_tells_what_is_applied_and_what_comes_back(open_page):
     page = open_page("#screen=plan")
     page.get_by_label("Also remove: copy").check()

@@ -1,12 +1,16 @@
 """The plan, as the page shows it: every file and box that changes, and an identity that Apply and Export check."""
 
 import os
+import posixpath
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
+from raysgl.cleaning.actions.places import Places
+from raysgl.cleaning.actions.plan import make_plan
 from raysgl.cleaning.cleaned import Choices, CleanedRun
-from raysgl.cleaning.decisions.decide import Action
+from raysgl.cleaning.decisions.decide import Action, Outcome
 from raysgl.cleaning.decisions.matching import Decided
 from raysgl.cleaning.decisions.policy import Policy
 from raysgl.cleaning.outputs import emptied_categories
@@ -32,6 +36,8 @@ def describe_plan(cleaned: CleanedRun, decided: Decided, choices: Choices) -> Js
     lost = [item for item, standing in standings(outcome, removed.index.tolist(), {}).items() if standing["alone"]]
     applied = cleaned.record().policy if cleaned.can_move_files else Policy()
     unreadable = pictures[~pictures["readable"] & (pictures["action"] != Action.REMOVE.value)]
+    can_move = cleaned.can_move_files and "box" not in outcome.items
+    new_names = _new_names(cleaned, outcome) if can_move else {}
     return {
         "identity": cleaned.plan_identity(outcome),
         "images": len(pictures),
@@ -40,30 +46,40 @@ def describe_plan(cleaned: CleanedRun, decided: Decided, choices: Choices) -> Js
         "boxes": {title: len(sections[title]) for title in OF_BOXES.values()},
         "refiled": len(sections[OF_PICTURES[Action.REFILE]]),
         "sections": [
-            {"title": title, "steps": _steps(rows, cleaned.evidence.items)}
+            {"title": title, "steps": _steps(rows, cleaned.evidence.items, new_names)}
             for title, rows in sections.items()
             if len(rows)
         ],
         "emptied": emptied_categories(outcome),
         "withoutCopy": [without_place(path) for path in removed["path"][lost].tolist()],
-        "canMove": cleaned.can_move_files and "box" not in outcome.items,
+        "canMove": can_move,
         "moved": len(moved),
         "applied": {"refile": applied.refile, "kinds": sorted(applied.kinds)},
         "exportTo": os.path.abspath("cleaned"),
     }
 
 
-def _steps(items: pd.DataFrame, as_found: pd.DataFrame) -> list[Json]:
+def _new_names(cleaned: CleanedRun, outcome: Outcome) -> dict[str, str]:
+    """By path, of the refiled pictures whose own name is taken in their new folder."""
+    if outcome.with_action(Action.REFILE).empty:
+        return {}
+    plan = make_plan(outcome, Places(cleaned.record()), sidecars={})
+    refiles = [move for move in [*plan.standing, *plan.moves] if move.refiled and not move.follows]
+    names = {move.path: posixpath.basename(move.to) for move in refiles}
+    return {path: name for path, name in names.items() if name != posixpath.basename(path)}
+
+
+def _steps(items: pd.DataFrame, as_found: pd.DataFrame, new_names: Mapping[str, str]) -> list[Json]:
     return [
-        {"why": why, "items": [_listed(row, as_found) for row in rows.itertuples()]}
+        {"why": why, "items": [_listed(row, as_found, new_names.get(row.path, "")) for row in rows.itertuples()]}
         for why, rows in items.groupby("why")
     ]
 
 
-def _listed(row: Any, as_found: pd.DataFrame) -> Json:
+def _listed(row: Any, as_found: pd.DataFrame, new_name: str) -> Json:
     """A box's thumbnail is cut around it as it was found, wherever it has been dragged."""
     to = row.destination if row.destination != row.category or row.action == Action.ADD else ""
-    item = {"id": row.Index, "path": without_place(row.path), "to": to}
+    item = {"id": row.Index, "path": without_place(row.path), "to": to, "newName": new_name}
     if pd.notna(getattr(row, "left", None)):
         box: Json = describe_box(as_found.loc[row.Index]) | {"corners": describe_box(row)["corners"], "others": []}
         item |= {"box": box, "from": "" if row.action == Action.ADD else row.category}

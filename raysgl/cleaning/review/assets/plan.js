@@ -7,15 +7,14 @@ import { setRules, soon, store } from "store";
 const AT_A_TIME = 120; // pictures of a step
 let exportTo = "";
 
+function caption({ path, from, to, newName }) {
+  const renaming = newName && `. Its name is taken there, so Apply calls it ${newName}`;
+  return h("figcaption", {}, path, from && h("b", {}, ` ${from}`), to && h("b", {}, ` → ${to}`), renaming);
+}
+
 function step({ why, items }) {
   const list = h("div.listing");
-  const figure = (item) =>
-    h(
-      "figure",
-      {},
-      picture(item, 256, { lazy: true }),
-      h("figcaption", {}, item.path, item.from && h("b", {}, ` ${item.from}`), item.to && h("b", {}, ` → ${item.to}`)),
-    );
+  const figure = (item) => h("figure", {}, picture(item, 256, { lazy: true }), caption(item));
   const showMore = () => {
     list.append(...items.slice(list.children.length, list.children.length + AT_A_TIME).map(figure));
     more.hidden = list.children.length === items.length;
