@@ -59,7 +59,7 @@ def _for_defects(source: Source, reading: Reading) -> Dataset:
             "--task defects looks at parts of pictures, and this DATA has only features. Give the pictures."
         )
     dataset = dataset.check_not_empty(source if isinstance(source, str) else "DATA")
-    return dataset if dataset.has_defects else product_tables.from_table(dataset)
+    return dataset if dataset.has_defects else product_tables.from_table(dataset, every_file=reading.every_file)
 
 
 def _read(source: str, reading: Reading) -> Dataset:

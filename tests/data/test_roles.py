@@ -87,6 +87,28 @@ def test_visa_by_its_folder_and_by_its_table():
     assert "2 defective" in raysgl.inspect("d/split_csv/1cls.csv").summary["reading"]
 
 
+def defects_in(*rows):
+    lay_out(("p{}.png", 4), ("flaw.png!", 1), ("empty.png?", 1))
+    Path("d/table.csv").write_text("\n".join(rows))
+    return raysgl.inspect("d/table.csv", task="defects")
+
+
+@pytest.mark.parametrize("more", ["", ",label"])
+def test_in_a_table_without_labels_the_masks_say_what_is_good(more):
+    rows = ["p0.png,None", "p1.png,empty.png", "p2.png,flaw.png"]
+    images = defects_in(f"image,mask{more}", *(row + "," * bool(more) for row in rows)).images
+    assert images[["split", "defect"]].to_numpy().tolist() == [["", ""], ["", ""], ["test", "defective"]]
+
+
+def test_a_row_that_its_mask_contradicts_is_named_and_a_product_is_one_in_any_letter_case():
+    rows = ["p0.png,Cap,good,", "p1.png,cap,good,empty.png", "p2.png,cap,good,flaw.png", "p3.png,CAP,crack,"]
+    found = defects_in("image,product,label,mask", *rows)
+    assert found.images[["path", "category"]].to_numpy().tolist() == [[f"p{n}.png", "cap"] for n in (0, 1, 3)]
+    assert "its mask marks a flaw" in found.skipped.set_index("path").loc["p2.png"].item()
+    with pytest.raises(RaysglError, match="column of labels is empty"):
+        defects_in("image,label", "p0.png,", "p1.png,")
+
+
 def test_a_folder_in_doubt_is_named_until_its_role_is_given():
     lay_out(
         ("train/good/{}.png", 4), ("test/crack/{}.png", 2), ("ground_truth/crack/{}.png?", 1), ("monday/m{}.png", 3)
