@@ -70,6 +70,28 @@ def test_layouts_as_they_are_downloaded(layout):
     assert counts() == expected
 
 
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ("ok_front", "def_front"),
+        ("Non-cracked", "Cracked"),
+        ("MT_Free", "MT_Crack"),
+        ("intact", "damaged"),
+        ("iO", "niO"),
+    ],
+)
+def test_a_good_folder_is_known_beside_its_opposite(good, bad):
+    lay_out((good + "/a{}.png", 4), (bad + "/b{}.png", 2))
+    assert counts() == (1, {("", False): 4, ("test", True): 2}, 0, 0)
+
+
+def test_positive_and_negative_may_each_mean_either():
+    lay_out(("Negative/a{}.png", 4), ("Positive/b{}.png", 2))
+    with pytest.raises(RaysglError, match="--roles"):
+        counts()
+    assert counts(roles="Negative=train,Positive=defect") == (1, {("train", False): 4, ("test", True): 2}, 0, 0)
+
+
 def test_visa_by_its_folder_and_by_its_table():
     for name in "ab":
         lay_out(

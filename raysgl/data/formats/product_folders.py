@@ -12,8 +12,12 @@ from raysgl.data.storage.user_csv import plain_heading
 from raysgl.errors import RaysglError
 from raysgl.options import Role
 
-GOOD = ("good", "ok", "normal", "nominal", "pass", "defectfree", "nodefect", "nondefective", "notdefective")
-_BAD = re.compile(r"bad|ng|nok|ko|nio|no?t?(ok|good)|defect(s|ive)?|anomal(y|ies|ous)|abnormal|(fail|reject)(s|ed)?")
+GOOD = "good"
+_FLAWED = r"def(ect(s|ive)?)?|anomal(y|ies|ous)|damaged?|faulty|broken|crack(s|ed)?|scratch(es|ed)?"
+_GOOD = re.compile(rf"good|gut|ok|io|normal|nominal|pass(ed)?|intact|(no[nt]?|un|without)({_FLAWED})|({_FLAWED})?free")
+_BAD = re.compile(rf"bad|schlecht|ng|nok|ko|nio|no?t?(ok|good)|abnormal|(fail|reject)(s|ed)?|{_FLAWED}")
+_EITHER = re.compile(r"(posi|nega)tives?")  # some call the good ones so, and some the defects
+_WORD = re.compile(r"[^\W\d_]+")
 _UNSAID = re.compile(
     r"un(labell?ed|known|sorted|sure|checked|used)|misc|inbox|todo|te?mp|private|backup|old|new(folder)?|extras?"
     r"|results?|outputs?|previews?|thumb(nail)?s|heatmaps?|overlays?|calibration|examples?|samples?"
@@ -32,7 +36,7 @@ class Parts(NamedTuple):
 
 
 def is_good(name: str) -> bool:
-    return plain_heading(name) in GOOD
+    return bool(_GOOD.fullmatch(plain_heading(name)))
 
 
 def is_bad(name: str) -> bool:
@@ -41,8 +45,28 @@ def is_bad(name: str) -> bool:
 
 def says_nothing_sure(name: str) -> bool:
     """As `unsorted` and `good_old`."""
-    words = re.findall(r"[^\W\d_]+", name)
-    return not is_bad(name) and (bool(_UNSAID.fullmatch(plain_heading(name))) or any(map(is_good, words)))
+    is_unsaid = _UNSAID.fullmatch(plain_heading(name)) or _EITHER.fullmatch(plain_heading(name))
+    return not is_bad(name) and (bool(is_unsaid) or any(map(is_good, _WORD.findall(name))))
+
+
+def _is_a_condition(name: str) -> bool:
+    """One that is not plainly good. It is no product's name."""
+    return is_bad(name) or bool(_EITHER.fullmatch(plain_heading(name)))
+
+
+def _good_by_contrast(folders: Collection[Folder]) -> set[Folder]:
+    """As `ok_front` beside `def_front`: the two differ in one word, which is good in one and bad in the other."""
+    by_the_rest: dict[tuple[Folder, Folder, Folder], dict[Folder, str]] = defaultdict(dict)
+    for folder in _with_parents(folders):
+        words = tuple(_WORD.findall(folder[-1].lower()))
+        for place, word in enumerate(words if len(words) > 1 and not split_in(folder[-1]) else ()):
+            by_the_rest[folder[:-1], words[:place], words[place + 1 :]][folder] = word
+    contrasted = [group for group in by_the_rest.values() if any(map(is_bad, group.values()))]
+    return {folder for group in contrasted for folder, word in group.items() if is_good(word)}
+
+
+def _with_parents(folders: Iterable[Folder]) -> set[Folder]:
+    return {folder[:depth] for folder in folders for depth in range(1, len(folder) + 1)}
 
 
 def parts_of(folders: Collection[Folder], roles: Sequence[str] = ()) -> dict[Folder, Parts]:
@@ -50,7 +74,7 @@ def parts_of(folders: Collection[Folder], roles: Sequence[str] = ()) -> dict[Fol
     with_training = {
         folder[:depth] for folder in folders for depth, name in enumerate(folder) if plain_split(name) == TRAIN
     }
-    given = _given_roles(folders, roles)
+    given, good = _given_roles(folders, roles), _good_by_contrast(folders)
 
     def parts(folder: Folder) -> Parts:
         names, split, is_of_masks, role = [], "", False, None
@@ -59,8 +83,8 @@ def parts_of(folders: Collection[Folder], roles: Sequence[str] = ()) -> dict[Fol
             own_role = given.get(folder[: depth + 1])
             is_mask = own_role is Role.MASK or (not own_role and bool(_MASK_FOLDER.fullmatch(plain_heading(name))))
             split, is_of_masks, role = split or own_split, is_of_masks or is_mask, own_role or role
-            if own_role in (Role.TRAIN, Role.GOOD):
-                names.append(GOOD[0])
+            if own_role in (Role.TRAIN, Role.GOOD) or (not own_role and folder[: depth + 1] in good):
+                names.append(GOOD)
             elif not own_split and not is_mask and name.lower() not in _WRAPPERS:
                 names.append(name)
         split = {Role.TRAIN: TRAIN, Role.GOOD: TEST}.get(role, split) if role else split
@@ -72,7 +96,7 @@ def parts_of(folders: Collection[Folder], roles: Sequence[str] = ()) -> dict[Fol
 def _given_roles(folders: Collection[Folder], roles: Sequence[str]) -> dict[Folder, Role]:
     """A name or a glob may match at any depth."""
     given: dict[Folder, Role] = {}
-    known = {folder[:depth] for folder in folders for depth in range(1, len(folder) + 1)}
+    known = _with_parents(folders)
     for glob, _, role in (one.rpartition("=") for one in roles):
         matched = [folder for folder in known if fnmatch(f"/{'/'.join(folder)}".lower(), f"*/{glob}".lower())]
         if not matched:
@@ -104,8 +128,9 @@ def product_folders(parts: Sequence[Parts]) -> dict[Folder, str]:
         return any(part.names[:depth] in folders for depth in range(len(part.names) + 1))
 
     for part in parts:
-        if not is_placed(part) and (part.role is Role.DEFECT or _above(part.names, is_bad) is not None):
-            folders.add(part.names[:-1] if part.role is Role.DEFECT else _above(part.names, is_bad) or ())
+        home = part.names[:-1] if part.role is Role.DEFECT else _above(part.names, _is_a_condition)
+        if home is not None and not is_placed(part):
+            folders.add(home)
     for part in sorted(parts, key=lambda part: (part.split != TRAIN, len(part.names))):
         if not is_placed(part):
             folders.add(part.names[:1])
