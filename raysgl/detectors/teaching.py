@@ -10,10 +10,11 @@ from sklearn.linear_model import LogisticRegression
 from raysgl.detectors.members import FOLDS
 
 WORST, OTHERS = 30, 20  # patches that are kept of a picture
-TAUGHT = 4  # of a defect's worst patches, so many are taken to show it
+TAUGHT = 2  # of a defect's worst patches, so many are taken to show it
 # `benchmarks/ensembles.py real` measures these.
 CLASSIFIER_WEIGHT = 0.1  # of its log odds, beside a log error
-STRENGTH = 30.0  # the inverse of the penalty on its weights
+FAINTEST = -2.0  # log odds, below which a patch shows nothing of the known flaws
+STRENGTH = 10.0  # the inverse of the penalty on its weights
 HALF_TRUSTED = 10  # defects, at which their view of the members counts half
 NO_PATCH = -1e3  # the log error that fills up a picture with too few patches
 
@@ -75,7 +76,7 @@ def with_evidence(log_errors: np.ndarray, tokens: np.ndarray, classifier: np.nda
     if not len(classifier):
         return log_errors
     log_odds = tokens.astype(np.float32) @ classifier[:-1] + classifier[-1]
-    return log_errors + CLASSIFIER_WEIGHT * np.maximum(log_odds, 0)
+    return log_errors + CLASSIFIER_WEIGHT * np.maximum(log_odds - FAINTEST, 0)
 
 
 def held_out_errors(good: Examples, defects: Examples, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
