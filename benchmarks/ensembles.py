@@ -75,7 +75,7 @@ def _settings_table(tuner: Any, product: Path) -> pd.DataFrame:
         drawn = log_error_ratio(evidence.areas(ensemble)[0], evidence.areas((usual,))[0])
         time = tuner._timings.milliseconds(ensemble) / tuner._usual_time
         rows.append(tuner._traits(ensemble) | {"drawn_error": drawn, "auc": area, "time": time})
-    table = pd.DataFrame(rows)
+    table = pd.DataFrame(rows).assign(usual_milliseconds=tuner._usual_time)
     usual_area = table["auc"][ensembles.index((usual,))]
     return table.assign(log_error=np.log((1.005 - table["auc"]) / (1.005 - usual_area)))
 
@@ -120,8 +120,7 @@ def budget() -> None:
     """Times are the search's own. `benchmarks/serving.py budget` checks them against the clock."""
 
     def measure(product: Path, seed: int) -> dict[str, float]:
-        first = pd.read_csv(searched(product, seed) / "front.csv").iloc[0]
-        usual, areas = first["milliseconds"] / first["complexity"], {}
+        usual, areas = settings_of(product)["usual_milliseconds"][0], {}
         for share in (1, 0.25):
             run = searched(product, seed, budget=round(share * usual))
             areas[f"AUC with {share} of the usual time"] = figures(tested(run))["auc"]

@@ -163,7 +163,10 @@ def learning_time() -> None:
         for path in sorted(product.glob("test/*/*"))[-30:-10]
     ]
     with tempfile.TemporaryDirectory() as folder:
-        print(f"`learn` with 20 marks: {learnt(searched(product, 0), marks, folder)[1]:.1f} s")
+        run = Path(folder, "searched")
+        search = timed(lambda: raysgl.search(product, out=run, cache_dir=f"{folder}/cache", **IN_PROCESS))
+        learn = learnt(run, marks, folder)[1]
+    print(f"`learn` with 20 marks takes {learn:.1f} s, and a search {search:.0f} s: {search / learn:.1f} times as long")
 
 
 def drift() -> None:

@@ -63,7 +63,7 @@ def default() -> None:
 
 def frames() -> None:
     def measure(product: Path, seed: int) -> dict[str, float]:
-        models = raysgl.load(searched(product, seed))
+        models = raysgl.load(coarse_run(product, seed))
         good = [Image.open(path).convert("RGB") for path in sorted(product.glob("test/good/*"))[:CHANGED]]
         with kept_tokens():
             spoiled = {name: models.score(list(map(change, good[:SPOILED]))) for name, change in UNUSABLE.items()}
