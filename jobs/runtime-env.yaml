@@ -16,6 +16,7 @@ pip:
   - jinja2>=3.1
   - joblib>=1.4
   - matplotlib>=3.9
+  - ml-dtypes>=0.5.4,!=0.7.0
   - mlflow>=3.18,<4
   - numba>=0.62
   - numpy>=2.0
