@@ -94,7 +94,7 @@ warn(store.source.limitation);
 addEventListener("view", show);
 addEventListener("keydown", (event) => {
   if (screen) screen.onKey?.(event);
-  else if (actionOf(event)) event.preventDefault(); // or Space and the arrows would scroll the next screen
+  else if (["toggleViewer", "move"].includes(actionOf(event))) event.preventDefault(); // or the next screen would scroll
 });
 addEventListener("decisions", () => {
   drawFrame();
