@@ -21,7 +21,7 @@ from raysgl.options import MachineOptions
 ATTEMPTS = 4  # a task that loses this many workers is given up
 TICK = 1.0  # seconds between looks at the cluster
 NOTICE = 30.0  # seconds between messages while waiting
-GPU_GRACE = 30.0  # how long the first GPU work waits for the other GPUs' actors to start
+GPU_GRACE = 20.0  # how long the first GPU actor waits for the others to start
 
 
 class Resource(StrEnum):
@@ -80,7 +80,7 @@ class ActorPool:
         self._slots: list[_Slot] = []
         self._reports: list[WorkerReport] = []
         self.seconds_starting = 0.0  # spent with no actor to work on
-        self._created_at = time.monotonic()
+        self._first_gpu_at = math.inf  # when its actor started
         self._update_limits()
         self._mention_unmet_requests()
 
@@ -137,6 +137,8 @@ class ActorPool:
             raise RaysglError(f"A worker could not start: {cause}. Install raysgl on every node.") from error
         slot.call, slot.report = None, report
         self._reports.append(report)
+        if slot.resource is Resource.GPU:
+            self._first_gpu_at = min(self._first_gpu_at, time.monotonic())
         self._progress.detail(f"A worker started on {report.host}, as process {report.pid}, on {report.device}")
         if slot.resource is Resource.GPU and report.device == CPU and not self._gpus_fail:
             self._gpus_fail = True
@@ -256,7 +258,7 @@ class ActorPool:
                 slot.give(costliest.popleft())
 
     def _other_gpus_are_starting(self) -> bool:
-        if time.monotonic() - self._created_at >= GPU_GRACE:
+        if time.monotonic() - self._first_gpu_at >= GPU_GRACE:
             return False
         slots = self._slots_of(Resource.GPU)
         return sum(slot.started for slot in slots) < min(len(slots), self.gpu_workers())
