@@ -50,6 +50,7 @@ CAUSES = Measures(
     live_share=Cause.PART_OF_A_FRAME,
     sharpness=Cause.OUT_OF_FOCUS,
 )
+SMALL_SIZE = 320  # seen smaller than this, a blur spans so few pixels that only the finest detail shows it
 ONE_LEVEL = 2.0  # a standard deviation below this is noise
 ODD_SHARE = 0.15  # of the training pictures may be unusable, and set no limit
 FARTHEST = 12.0  # times the usual squared distance between a picture's mean token and the nearest other's
@@ -57,12 +58,14 @@ ALWAYS_NEAR = 0.02  # a squared distance between mean tokens that a flaw can cau
 MOST_REFERENCES = 200
 
 
-def measured(colours: np.ndarray, width: Any, height: Any) -> np.ndarray:
+def measured(colours: np.ndarray, width: Any, height: Any, seen_side: int) -> np.ndarray:
     """`Measures` as an array. It can be traced.
 
     `colours` is the picture at half the size that the network sees, from 0 to 1.
     """
-    grey = smoothed(255 * colours.mean(axis=2), np.array([0.25, 0.5, 0.25]))
+    levels = 255 * colours.mean(axis=2)
+    grey = smoothed(levels, np.array([0.25, 0.5, 0.25]))
+    detail = _detail(levels, step=1) if seen_side < SMALL_SIZE else _detail(grey, step=2)
     brightness = grey.mean()
     live_shares = [(_spread(grey, axis) > ONE_LEVEL / 2).astype(np.float32).mean() for axis in (0, 1)]
     measures = Measures(
@@ -73,7 +76,7 @@ def measured(colours: np.ndarray, width: Any, height: Any) -> np.ndarray:
         brightness=brightness,
         headroom=255 - brightness,
         live_share=np.minimum(*live_shares),
-        sharpness=_detail(grey) / (brightness + 1),
+        sharpness=detail / (brightness + 1),
     )
     return np.stack(measures).astype(np.float32)
 
@@ -83,7 +86,7 @@ def _spread(grey: np.ndarray, axis: Any) -> Any:
     return np.sqrt((deviations * deviations).mean(axis=axis))
 
 
-def _detail(grey: np.ndarray, step: int = 2) -> Any:
+def _detail(grey: np.ndarray, step: int) -> Any:
     """The size of its second differences. By their fourth power, the sharpest edges count, and noise hardly does."""
     down = grey[2 * step :] + grey[: -2 * step] - 2 * grey[step:-step]
     across = grey[:, 2 * step :] + grey[:, : -2 * step] - 2 * grey[:, step:-step]

@@ -118,7 +118,7 @@ def embed_patches(backbone: Backbone, pictures: Sequence[Image.Image], device: s
     else:
         tokens = _network_tokens(backbone, list(map(np.asarray, resized)), device)
     colours = [_mean_colours(picture, backbone.stride) for picture in resized]
-    measures = [measured(colours, *picture.size) for colours, picture in zip(halved, pictures, strict=True)]
+    measures = [measured(half, *picture.size, backbone.side) for half, picture in zip(halved, pictures, strict=True)]
     return list(map(Bands, tokens, colours, measures))
 
 

@@ -1,11 +1,17 @@
 """From patches to a picture's score."""
 
 import numpy as np
+import pytest
+from PIL import Image
 
+from benchmarks.frames import defocused
 from raysgl.detectors.defects import log_of_worst
 from raysgl.detectors.layout import CELLS, LayoutAutoencoder
 from raysgl.detectors.members import LogErrors, Patches, Recipe, cross_fit, fused
 from raysgl.detectors.prototypes import PatchADAE
+from raysgl.detectors.usability import TOLERANCES, Measures
+from raysgl.features.backbones import resolve
+from raysgl.features.patches import embed_patches, for_patches
 from raysgl.numerics import robust_spread
 
 
@@ -45,3 +51,12 @@ def test_a_layout_with_a_unit_for_a_lot_passes_its_mark_and_no_other():
     after = before.with_unit_for(lot[:5].mean(axis=0))
     assert max(after.errors(one).max() for one in lot[5:]) < before.errors(lot[5]).max() / 5
     assert after.errors(flawed).max() > 0.95 * before.errors(flawed).max()
+
+
+@pytest.mark.parametrize("size", [224, 476])
+def test_a_blur_of_a_hundredth_of_the_side_is_out_of_focus_at_any_size(size):
+    cells = np.random.default_rng(0).integers(40, 220, (12, 12), np.uint8)
+    sharp = Image.fromarray(cells).resize((900, 900), Image.Resampling.NEAREST).convert("RGB")
+    pictures = [defocused(sharp, 0.003), defocused(sharp, 0.01)]
+    usual, blurred = embed_patches(for_patches(resolve("pixels"), size, [1]), pictures)
+    assert Measures(*blurred.measures).sharpness < TOLERANCES.sharpness * Measures(*usual.measures).sharpness

@@ -44,7 +44,7 @@ def bands_in_graph(picture: Traced, backbone: Backbone) -> Bands:
     height, width, _ = picture.shape
     halved = mean_colours(2)
     tokens = colour_histograms(halved, backbone.stride) if backbone.name == PIXELS else tokens
-    return Bands(tokens, mean_colours(backbone.stride), measured(halved, width, height))
+    return Bands(tokens, mean_colours(backbone.stride), measured(halved, width, height, backbone.side))
 
 
 def _tokens(picture: Traced, backbone: Backbone) -> tuple[Any, Callable[[int], Any]]:
