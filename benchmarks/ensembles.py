@@ -40,8 +40,6 @@ from raysgl.searching.defects.methods import ensemble_of, recipe_for, weights_of
 from raysgl.searching.defects.objective import WEIGHTS, log_error_ratio
 from raysgl.searching.defects.tuning import MOST_TIME, Tuner
 
-SIZES = (224, 364, 476)
-
 
 class _MeasuredError(Exception):
     """It ends a search that has given what was wanted."""
@@ -51,7 +49,7 @@ def _settings_table(tuner: Any, product: Path) -> pd.DataFrame:
     """Nine lone members and four blends: their traits, their times, and the AUC of their patches on the test."""
     usual, views = tuner._space.usual, tuner._views
     depths = layer_choices(views.backbones[usual.backbone])
-    members = [replace(usual, size=size, layers=layers) for size in SIZES for layers in depths]
+    members = [replace(usual, size=size, layers=layers) for size in tuner._space.sizes[-3:] for layers in depths]
     deep = members[:: len(depths)]
     ensembles = [ensemble_of(some) for count in (2, 3) for some in itertools.combinations(deep, count)]
     ensembles += [(member,) for member in members]
