@@ -166,8 +166,8 @@ class Dataset:
             why = " (the first, {}: {})".format(*self.skipped[0]) if self.skipped else ""
             if self.account.excluded:
                 raise RaysglError(f"--exclude leaves no usable image in {location}{why}.")
-            remedies = self.account.doubts if self.has_defects else []
-            remedies = remedies if self.skipped else ["Give a folder with a subfolder per category."]
+            doubts = self.account.doubts if self.has_defects else []
+            remedies = doubts if self.skipped else ["Give a folder with a subfolder per category."]
             raise RaysglError(" ".join([f"{location} holds no usable images{why}.", *remedies]))
         return self
 

@@ -4,10 +4,9 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from raysgl.data.formats.product_folders import Parts, is_good
-from raysgl.data.pixels.masks import Look, look_of
+from raysgl.data.pixels.masks import Look, looks_of
 from raysgl.data.sidecars import Sidecar, Sidecars
 from raysgl.data.splits import TEST, TRAIN
 
@@ -26,8 +25,7 @@ class MaskFinder:
     def looks(self, paths: Iterable[str]) -> list[Look]:
         paths = list(paths)
         if new := [path for path in paths if path not in self._looks]:
-            with ThreadPoolExecutor(8) as threads:
-                self._looks |= zip(new, threads.map(look_of, map(self._locate, new)), strict=True)
+            self._looks |= zip(new, looks_of(map(self._locate, new)), strict=True)
         return [self._looks[path] for path in paths]
 
     def find(self) -> tuple[Sidecars, list[str]]:

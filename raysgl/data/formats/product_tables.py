@@ -2,7 +2,6 @@
 
 import posixpath
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 from raysgl.data.dataset import Dataset, category_name
 from raysgl.data.formats.product_folders import is_good
 from raysgl.data.formats.products import DEFECTIVE, MASKED_GOOD
-from raysgl.data.pixels.masks import Look, look_of
+from raysgl.data.pixels.masks import Look, looks_of
 from raysgl.data.sidecars import Sidecar
 from raysgl.data.splits import TEST
 from raysgl.data.storage.user_csv import plain_heading
@@ -51,10 +50,11 @@ def from_table(dataset: Dataset, *, every_file: bool) -> Dataset:
     """A table's rows, which have their `cells`. Where a row has no label, its mask says whether it is good."""
     table, columns = dataset.table, _columns_of(dataset)
     defects = pd.Series(list(map(_defect, columns.conditions)), table.index)
-    to_check = [mask if not defect else "" for mask, defect in zip(columns.masks, defects, strict=True)]
-    with ThreadPoolExecutor(8) as threads:
-        looks = threads.map(lambda mask: look_of(dataset.locate(mask)) if mask else Look.EMPTY_MASK, to_check)
-    by_mask, is_labelled = pd.Series(list(looks), table.index), np.array(columns.conditions) != ""
+    masks = pd.Series(columns.masks, table.index)
+    to_check = masks[(masks != "") & (defects == "")]
+    looks = pd.Series(looks_of(map(dataset.locate, to_check)), to_check.index, dtype=object)
+    by_mask = looks.reindex(table.index, fill_value=Look.EMPTY_MASK)
+    is_labelled = np.array(columns.conditions) != ""
     defects[~is_labelled & (by_mask != Look.EMPTY_MASK)] = DEFECTIVE
 
     splits = [split or (TEST if defect else "") for split, defect in zip(table["split"], defects, strict=True)]

@@ -1,6 +1,8 @@
 """Reading a mask: which of a picture's pixels are marked."""
 
 import io
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from enum import Enum, auto
 from typing import Any
 
@@ -17,6 +19,11 @@ class Look(Enum):
     PHOTOGRAPH = auto()  # or a file that cannot be read
     EMPTY_MASK = auto()
     MASK = auto()
+
+
+def looks_of(locations: Iterable[str]) -> list[Look]:
+    with ThreadPoolExecutor(8) as threads:
+        return list(threads.map(look_of, locations))
 
 
 def look_of(location: str) -> Look:
