@@ -75,16 +75,15 @@ def _start(
     logger = logging.getLogger("ray")
     stack.callback(logger.setLevel, logger.level)
     output = {"log_to_driver": progress.verbose, "logging_level": logging.INFO if progress.verbose else logging.ERROR}
-    ray_private.forget_token()
-    stack.callback(ray_private.forget_token)
     if address:
         _check_reachable(address)
+        stack.enter_context(ray_private.token_read_afresh())
         stack.callback(ray.shutdown)
         ray.init(address=address, **output)
         return
     stack.enter_context(ray_private.loopback_only())
     # A token of its own, so that Ray neither writes one to the user's home nor says so.
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    stack.enter_context(ray_private.token_read_afresh(default=secrets.token_hex(32)))
     # Socket paths are short, so this cannot follow TMPDIR.
     folder = tempfile.mkdtemp(prefix="raysgl-", dir="/tmp" if os.name == "posix" else None)
     stack.callback(shutil.rmtree, folder, ignore_errors=True)

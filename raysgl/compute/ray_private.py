@@ -10,6 +10,8 @@ import ray
 from ray._private import node, ray_constants, utils
 from ray._raylet import AuthenticationTokenLoader
 
+TOKEN_VARIABLE = "RAY_AUTH_TOKEN"
+
 
 @contextmanager
 def loopback_only() -> Iterator[None]:
@@ -29,9 +31,22 @@ def loopback_only() -> Iterator[None]:
         node.Node.start_api_server = start_api_server
 
 
-def forget_token() -> None:
-    """Ray reads its token once for each process, and would show a first Ray's token to every later one."""
+@contextmanager
+def token_read_afresh(default: str | None = None) -> Iterator[None]:
+    """While this holds, Ray shows the token that the environment has now, or else `default`.
+
+    Ray reads its token once for each process, and would show a first Ray's token to every later one. A thread of an
+    earlier Ray may read it again at any moment, so the environment changes first, and then the token is forgotten.
+    """
+    added = {TOKEN_VARIABLE: default} if default and not os.environ.get(TOKEN_VARIABLE) else {}
+    os.environ.update(added)
     AuthenticationTokenLoader.instance().reset_cache()
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+        AuthenticationTokenLoader.instance().reset_cache()
 
 
 def init_in(folder: str, **settings: Any) -> None:

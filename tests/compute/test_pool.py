@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import ray
+from ray._raylet import AuthenticationTokenLoader
 
 import raysgl
 from raysgl.compute import actors
@@ -32,6 +33,22 @@ def test_one_process_starts_ray_twice():
             ((_, worker),) = pool.map([Task("pid", os.getpid, ())])
             assert ray.is_initialized()
             assert worker != os.getpid()
+
+
+def test_ray_starts_while_a_thread_of_an_earlier_one_reads_the_token(monkeypatch):
+    Path("token").write_text("the-users-own")
+    monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", str(Path("token").absolute()))
+    loader, forget = AuthenticationTokenLoader.instance(), AuthenticationTokenLoader.reset_cache
+
+    def forget_and_read_at_once(self):
+        forget(self)
+        loader.get_raw_token()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(AuthenticationTokenLoader, "reset_cache", forget_and_read_at_once)
+        with pool_of(workers=1) as pool:
+            assert dict(pool.map([Task("sum", sum, ([1, 2],))])) == {"sum": 3}
+    assert loader.get_raw_token() == "the-users-own"
 
 
 def test_two_declared_gpus_share_every_generation_and_hold_no_svm(cluster, searched):
