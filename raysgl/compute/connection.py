@@ -81,6 +81,22 @@ def _start(
         stack.callback(ray.shutdown)
         ray.init(address=address, **output)
         return
+    attempt = stack.enter_context(ExitStack())
+    try:
+        _start_embedded(attempt, workers, progress, diagnostics, output)
+    except ray.exceptions.AuthenticationError:
+        # Both ends are ours. Ray has refused itself, though rarely, in a process that had used another Ray before.
+        attempt.close()
+        _start_embedded(attempt, workers, progress, diagnostics, output)
+
+
+def _start_embedded(
+    stack: ExitStack, workers: int | None, progress: Progress, diagnostics: Diagnostics, output: dict[str, Any]
+) -> None:
+    import ray
+
+    from raysgl.compute import ray_private
+
     stack.enter_context(ray_private.loopback_only())
     # A token of its own, so that Ray neither writes one to the user's home nor says so.
     stack.enter_context(ray_private.token_read_afresh(default=secrets.token_hex(32)))

@@ -4,17 +4,18 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import ray
 from ray._raylet import AuthenticationTokenLoader
 
 import raysgl
-from raysgl.compute import actors
+from raysgl.compute import actors, ray_private
 from raysgl.compute.pool import open_pool
 from raysgl.compute.progress import Progress
 from raysgl.compute.work import Failure, Task
 from raysgl.options import MachineOptions
-from tests.drivers import Driver, assert_same
+from tests.drivers import Driver, alive, assert_same
 from tests.helpers import ROOT, TINY_SEARCH, blobs, free_port, photo_folder, wait_for
 
 
@@ -35,7 +36,7 @@ def test_one_process_starts_ray_twice():
             assert worker != os.getpid()
 
 
-def test_ray_starts_while_a_thread_of_an_earlier_one_reads_the_token(monkeypatch):
+def test_the_token_is_right_though_a_thread_reads_it_as_soon_as_it_is_forgotten(monkeypatch):
     Path("token").write_text("the-users-own")
     monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", str(Path("token").absolute()))
     loader, forget = AuthenticationTokenLoader.instance(), AuthenticationTokenLoader.reset_cache
@@ -44,11 +45,30 @@ def test_ray_starts_while_a_thread_of_an_earlier_one_reads_the_token(monkeypatch
         forget(self)
         loader.get_raw_token()
 
-    with monkeypatch.context() as patch:
-        patch.setattr(AuthenticationTokenLoader, "reset_cache", forget_and_read_at_once)
-        with pool_of(workers=1) as pool:
-            assert dict(pool.map([Task("sum", sum, ([1, 2],))])) == {"sum": 3}
+    monkeypatch.setattr(AuthenticationTokenLoader, "reset_cache", forget_and_read_at_once)
+    with ray_private.token_read_afresh(default="ours"):
+        assert loader.get_raw_token() == "ours"
     assert loader.get_raw_token() == "the-users-own"
+    forget(loader)
+
+
+def test_an_embedded_ray_that_refuses_its_driver_is_started_again(monkeypatch):
+    folders, init_in = [], ray_private.init_in
+
+    def init_with_a_stale_token_at_first(folder, **settings):
+        if not folders:
+            with monkeypatch.context() as patch:
+                patch.setenv("RAY_AUTH_TOKEN", "an-earlier-rays")
+                assert AuthenticationTokenLoader.instance().get_raw_token() == "an-earlier-rays"
+        folders.append(folder)
+        init_in(folder, **settings)
+
+    monkeypatch.setattr(ray_private, "init_in", init_with_a_stale_token_at_first)
+    with pool_of(workers=1) as pool:
+        assert dict(pool.map([Task("sum", sum, ([1, 2],))])) == {"sum": 3}
+        refused, _ = folders
+        assert not Path(refused).exists()
+        assert not [child for child in alive(psutil.Process().children()) if refused in str(child.cmdline())]
 
 
 def test_two_declared_gpus_share_every_generation_and_hold_no_svm(cluster, searched):
