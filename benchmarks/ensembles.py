@@ -7,6 +7,7 @@ import itertools
 import json
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -73,22 +74,26 @@ def _settings_table(tuner: Any, product: Path) -> pd.DataFrame:
         drawn = log_error_ratio(evidence.areas(ensemble)[0], evidence.areas((usual,))[0])
         time = tuner._timings.milliseconds(ensemble) / tuner._usual_time
         rows.append(tuner._traits(ensemble) | {"drawn_error": drawn, "auc": area, "time": time})
-    table = pd.DataFrame(rows).assign(usual_milliseconds=tuner._usual_time)
+    table = pd.DataFrame(rows)
     usual_area = table["auc"][ensembles.index((usual,))]
     return table.assign(log_error=np.log((1.005 - table["auc"]) / (1.005 - usual_area)))
 
 
-@kept_between_runs
-def settings_of(product: Path) -> pd.DataFrame:
-    def measure(tuner: Tuner) -> None:
-        raise _MeasuredError(_settings_table(tuner, product))
+def _instead_of_tuning(product: Path, measure: Callable[[Tuner], Any]) -> Any:
+    def stop(tuner: Tuner) -> None:
+        raise _MeasuredError(measure(tuner))
 
-    with tempfile.TemporaryDirectory() as run, kept_tokens(), mock.patch.object(Tuner, "tune", measure):
+    with tempfile.TemporaryDirectory() as run, kept_tokens(), mock.patch.object(Tuner, "tune", stop):
         try:
             raysgl.search(product, out=run, **OPTIONS)
         except _MeasuredError as measured:
             return measured.args[0]
     raise AssertionError
+
+
+@kept_between_runs
+def settings_of(product: Path) -> pd.DataFrame:
+    return _instead_of_tuning(product, lambda tuner: _settings_table(tuner, product))
 
 
 def objective() -> None:
@@ -118,7 +123,7 @@ def budget() -> None:
     """Times are the search's own. `benchmarks/serving.py budget` checks them against the clock."""
 
     def measure(product: Path, seed: int) -> dict[str, float]:
-        usual, areas = settings_of(product)["usual_milliseconds"][0], {}
+        usual, areas = _instead_of_tuning(product, lambda tuner: tuner._usual_time), {}
         for share in (1, 0.25):
             run = searched(product, seed, budget=round(share * usual))
             areas[f"AUC with {share} of the usual time"] = figures(tested(run))["auc"]
