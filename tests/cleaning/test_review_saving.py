@@ -133,6 +133,25 @@ def drag_a_corner(page, x):
 
 
 @pytest.mark.parametrize("kind_of_data", ["boxes"])
+def test_an_answer_that_comes_during_a_drag_does_not_end_it(open_page, kind_of_data):
+    page, held = open_page("#screen=queue&kind=missing-box"), []
+    page.route("**/api/boxes/*", lambda route: held.append(route))
+    with page.expect_request("**/api/boxes/*"):
+        page.keyboard.press(" ")
+    page.locator(".viewer circle").first.hover()
+    page.mouse.down()
+    with page.expect_request_finished(lambda request: "api/boxes" in request.url):
+        held[0].continue_()
+    page.wait_for_timeout(300)
+    page.mouse.move(0, 0)
+    page.mouse.up()
+    expect(page.locator(".stage .clickable rect")).to_have_count(5)
+    press(page, "k", decided=1)
+    expect(page.locator("#saving")).to_have_text("")
+    assert pd.read_csv("run/decisions.csv")[CORNERS[:2]].iloc[-1].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("kind_of_data", ["boxes"])
 def test_a_decision_on_a_box_is_one_value(open_page, kind_of_data):
     page = open_page("#screen=queue&kind=bad-box&search=5.png")
     assert page.get_by_role("button", name="Class…").count() == 0

@@ -21,6 +21,7 @@ export class Viewer {
   #box = null;
   #zoom = null;
   #drawn = "";
+  #isPressed = false;
 
   constructor(actions, onClosed) {
     this.actions = actions;
@@ -39,6 +40,7 @@ export class Viewer {
     if (this.isOpen && entry === this.#ofQueue) return this.focus(entry);
     if (!this.isOpen) {
       this.#box = dialog("viewer");
+      this.#box.addEventListener("pointerdown", (event) => event.button === 0 && this.#holdStillUntilReleased());
       this.#box.addEventListener("close", () => {
         if (!this.isOpen) this.forgetDrag();
         this.onClosed();
@@ -69,7 +71,7 @@ export class Viewer {
   }
 
   refresh() {
-    if (this.isOpen && this.#drawn !== this.#state()) this.#draw();
+    if (this.isOpen && !this.#isPressed && this.#drawn !== this.#state()) this.#draw();
   }
 
   zoomByKey(key) {
@@ -78,6 +80,20 @@ export class Viewer {
 
   close() {
     this.#box?.close();
+  }
+
+  /** An answer from the server must not replace what is being dragged or clicked. */
+  #holdStillUntilReleased() {
+    this.#isPressed = true;
+    const listening = new AbortController();
+    const release = () => {
+      listening.abort();
+      this.#isPressed = false;
+      setTimeout(() => this.refresh()); // after the click
+    };
+    for (const name of ["pointerup", "pointercancel"]) {
+      addEventListener(name, release, { capture: true, signal: listening.signal });
+    }
   }
 
   #state() {
