@@ -4,6 +4,8 @@ import contextlib
 import csv
 import functools
 import http.server
+import itertools
+import os
 import socket
 import subprocess
 import sys
@@ -92,9 +94,16 @@ def contents(root):
     return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()}
 
 
+_FIRST_PORT = 20_000 + 500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 24)
+_ports = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 500))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """From this process's own ports, above Ray's and below the system's. The system would give one out twice."""
+    for port in itertools.islice(_ports, 500):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def wait_for(condition, seconds=300):

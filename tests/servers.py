@@ -95,7 +95,8 @@ def s3(tmp_path_factory):
             [*command, *(f"{flag}={port}" for flag, port in ports.items())], stderr=subprocess.DEVNULL
         )
         try:
-            wait_for(lambda: answers(f"{url}/healthz"))
+            wait_for(lambda: process.poll() is not None or answers(f"{url}/healthz"))
+            assert process.poll() is None, "SeaweedFS ended as it started"
             fs = s3fs.S3FileSystem(use_listings_cache=False)
             fs.mkdir("bucket")
             fs.pipe("bucket/first", b"1")  # makes the volume; many first writes at once would wait on each other
