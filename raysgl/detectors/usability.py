@@ -51,6 +51,7 @@ CAUSES = Measures(
     sharpness=Cause.OUT_OF_FOCUS,
 )
 SMALL_SIZE = 320  # seen smaller than this, a blur spans so few pixels that only the finest detail shows it
+THUMBNAIL = 0.3  # a picture with less than this share of the training pictures' side is one
 ONE_LEVEL = 2.0  # a standard deviation below this is noise
 ODD_SHARE = 0.15  # of the training pictures may be unusable, and set no limit
 FARTHEST = 12.0  # times the usual squared distance between a picture's mean token and the nearest other's
@@ -103,13 +104,12 @@ class Usual:
 
     @classmethod
     def fit(cls, measures: np.ndarray, mean_tokens: np.ndarray, seen_side: int) -> "Usual":
-        """More pixels than the network sees are not needed."""
-        least = Measures(*measures.min(axis=0))
-        least = least._replace(side=min(least.side, seen_side))
+        lowest = Measures(*measures.min(axis=0))
+        least = Measures(*np.multiply(lowest, TOLERANCES))._replace(side=_least_side(lowest.side, seen_side))
         references = mean_tokens[:MOST_REFERENCES]
         distances = squared_distances(references, references) + np.diag(np.full(len(references), np.inf))
         farthest = max(FARTHEST * np.median(distances.min(axis=1)), ALWAYS_NEAR)
-        return cls(np.multiply(least, TOLERANCES, dtype=np.float32), references, float(farthest))
+        return cls(np.array(least, np.float32), references, float(farthest))
 
     def cause(self, measures: np.ndarray, mean_token: np.ndarray) -> Any:
         """The number of a `Cause`. It can be traced."""
@@ -117,6 +117,11 @@ class Usual:
         failed = np.concatenate([measures < self.least, is_far[None]])
         first = np.where(failed, np.array([*CAUSES, Cause.NOT_THE_PRODUCT], np.float32), len(Cause)).min()
         return np.where(first < len(Cause), first, 0).astype(np.int64)
+
+
+def _least_side(trained_side: float, seen_side: int) -> float:
+    """More pixels than the network sees are not needed. A thumbnail must have all of those."""
+    return max(TOLERANCES.side * min(trained_side, seen_side), min(THUMBNAIL * trained_side, seen_side))
 
 
 def causes_in_training(measures: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from raysgl.detectors.defects import log_of_worst
 from raysgl.detectors.layout import CELLS, LayoutAutoencoder
 from raysgl.detectors.members import LogErrors, Patches, Recipe, cross_fit, fused
 from raysgl.detectors.prototypes import PatchADAE
-from raysgl.detectors.usability import TOLERANCES, Measures
+from raysgl.detectors.usability import TOLERANCES, Cause, Measures, Usual
 from raysgl.features.backbones import resolve
 from raysgl.features.patches import embed_patches, for_patches
 from raysgl.numerics import robust_spread
@@ -60,3 +60,20 @@ def test_a_blur_of_a_hundredth_of_the_side_is_out_of_focus_at_any_size(size):
     pictures = [defocused(sharp, 0.003), defocused(sharp, 0.01)]
     usual, blurred = embed_patches(for_patches(resolve("pixels"), size, [1]), pictures)
     assert Measures(*blurred.measures).sharpness < TOLERANCES.sharpness * Measures(*usual.measures).sharpness
+
+
+@pytest.mark.parametrize(
+    ("trained", "seen", "side", "is_enough"),
+    [
+        (1200, 224, 150, False),
+        (1200, 224, 230, True),
+        (1200, 476, 400, True),
+        (448, 476, 224, False),
+        (400, 224, 200, True),
+    ],
+)
+def test_a_frame_needs_fewer_pixels_than_the_network_sees_unless_it_is_a_thumbnail(trained, seen, side, is_enough):
+    measures, tokens = Measures(*np.ones(len(TOLERANCES)))._replace(side=trained), np.zeros((5, 4))
+    usual = Usual.fit(np.array([measures] * 5), tokens, seen)
+    cause = usual.cause(np.array(measures._replace(side=side)), tokens[0])
+    assert cause == (Cause.NONE if is_enough else Cause.TOO_FEW_PIXELS)
