@@ -80,8 +80,10 @@ def test_a_plan_that_has_changed_is_not_done(open_page):
     expect(page.locator(".done")).to_contain_text(f"{listed} moved")
 
 
-def test_the_plan_gives_the_name_that_a_refiled_picture_will_get(open_page):
-    save(picture(1, 99), Path("d/train/dog/cat5.png"))
+@pytest.mark.parametrize("taken", ["its own name", "its mask's name"])
+def test_the_plan_gives_the_name_that_a_refiled_picture_will_get(open_page, taken):
+    save(picture(1, 99), Path("d/train/dog", "cat5.png" if taken == "its own name" else "cat5_mask.png"))
+    save(picture(0, 5).convert("1"), Path("d/train/cat/cat5_mask.png"))
     raysgl.clean("d", out="run", backbone="pixels", **LOCAL)
     press(open_page("#screen=queue&search=cat/cat5"), "r", *"dog", "Enter", decided=1)
     page = open_page("#screen=plan")

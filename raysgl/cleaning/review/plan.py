@@ -10,6 +10,7 @@ import pandas as pd
 from raysgl.cleaning.actions.places import Places
 from raysgl.cleaning.actions.plan import make_plan
 from raysgl.cleaning.cleaned import Choices, CleanedRun
+from raysgl.cleaning.current import list_again
 from raysgl.cleaning.decisions.decide import Action, Outcome
 from raysgl.cleaning.decisions.matching import Decided
 from raysgl.cleaning.decisions.policy import Policy
@@ -17,6 +18,7 @@ from raysgl.cleaning.outputs import emptied_categories
 from raysgl.cleaning.review.catalogue import describe_box
 from raysgl.cleaning.review.standing import Json, standings
 from raysgl.data.items import is_box, pictures_among
+from raysgl.errors import RaysglError
 from raysgl.web.pages import without_place
 
 OF_PICTURES = {Action.REMOVE: "Removed", Action.REFILE: "Refiled"}
@@ -63,7 +65,11 @@ def _new_names(cleaned: CleanedRun, outcome: Outcome) -> dict[str, str]:
     """By path, of the refiled pictures whose own name is taken in their new folder."""
     if outcome.with_action(Action.REFILE).empty:
         return {}
-    plan = make_plan(outcome, Places(cleaned.record()), sidecars={})
+    try:
+        sidecars = list_again(cleaned).sidecars  # a name is free only if those of its sidecars are too
+    except RaysglError:  # Apply will refuse, and say why
+        return {}
+    plan = make_plan(outcome, Places(cleaned.record()), sidecars)
     refiles = [move for move in [*plan.standing, *plan.moves] if move.refiled and not move.follows]
     names = {move.path: posixpath.basename(move.to) for move in refiles}
     return {path: name for path, name in names.items() if name != posixpath.basename(path)}
