@@ -5,6 +5,7 @@ import http.server
 import io
 import json
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -109,6 +110,43 @@ def test_a_camera_is_missed_and_found_again_and_no_secret_is_kept(inspected):
         with web_server(hook, do_POST=take):
             wait_for(lambda: received == list(range(1, len(line.verdicts()) + 1)))
     assert SECRET not in shown + Path("log.txt").read_text()
+    assert not [name for name, data in contents(Path("line")).items() if SECRET.encode() in data]
+
+
+@contextlib.contextmanager
+def rtsp_camera(port):
+    """MediaMTX, which plays an H.264 clip of its own where nobody publishes."""
+    if not (program := shutil.which("mediamtx")):
+        pytest.skip("MediaMTX is not installed")
+    settings = dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False) | {
+        "rtspAddress": f"127.0.0.1:{port}",
+        "rtspTransports": ["tcp"],
+        "authInternalUsers": [{"user": "admin", "pass": SECRET, "permissions": [{"action": "read"}]}],
+        "paths": {"live": {"alwaysAvailable": True, "alwaysAvailableTracks": [{"codec": "H264"}]}},
+    }
+    Path("mediamtx.yml").write_text(json.dumps(settings))
+    with subprocess.Popen([program, "mediamtx.yml"]) as camera:
+        try:
+            yield camera
+        finally:
+            camera.kill()
+
+
+@pytest.mark.slow
+def test_an_rtsp_camera_that_freezes_is_an_alarm_and_is_found_again(inspected):
+    port = free_port()
+    address = f"rtsp://admin:{SECRET}@127.0.0.1:{port}/live"
+    with open("log.txt", "w") as log, serving(inspected.out, "--out", "line", "--camera", address, log=log) as line:
+        with rtsp_camera(port) as camera:
+            wait_for(line.verdicts)
+            camera.send_signal(signal.SIGSTOP)
+            wait_for(lambda: "camera" in line.alarms())
+        judged = len(line.verdicts())
+        with rtsp_camera(port):
+            wait_for(lambda: len(line.verdicts()) > judged and "camera" not in line.alarms())
+        verdicts = line.verdicts()
+    assert {(one["camera"], one["verdict"]) for one in verdicts} == {(f"rtsp://127.0.0.1:{port}/live", "unusable")}
+    assert SECRET not in Path("log.txt").read_text()
     assert not [name for name, data in contents(Path("line")).items() if SECRET.encode() in data]
 
 
