@@ -54,11 +54,9 @@ class Tab:
                 self.model[path] = before if self.model[path] == after else self.model[path]
 
     def settle(self):
-        expected = {path: choice for path, choice in self.model.items() if choice}
-        try:
-            wait_for(lambda: on_disk() == expected, 20)
-        finally:
-            assert on_disk() == expected
+        """The disk alone cannot tell: it also matches before a key and its undo are saved."""
+        expect(self.page.locator("#saving")).to_be_empty(timeout=60_000)
+        assert on_disk() == {path: choice for path, choice in self.model.items() if choice}
         self.page.wait_for_load_state("networkidle")
 
     def reload(self):
