@@ -1,6 +1,6 @@
 """Fits where `clean` cuts, on tasks of many shapes, and measures its flags against the best threshold of each task.
 
-Arguments choose among `shapes` and `lone`. The default is both.
+Arguments choose among `shapes`, `lone` and `untouched`. The default is all.
 """
 
 import sys
@@ -20,7 +20,8 @@ from benchmarks.calibration import rows_of
 from benchmarks.common import show
 from benchmarks.dirty import DirtyTask
 from raysgl.cleaning.checks.belonging import judge, odds, signals
-from raysgl.cleaning.decisions.decide import PLAINLY_WRONG
+from raysgl.cleaning.checks.belonging.unasked import PLAINLY_WRONG_ALONE, unasked_from
+from raysgl.options import DEFAULT_THRESHOLD
 
 # How much a group of tasks counts in a fit, if not once.
 WEIGHTS = {
@@ -34,6 +35,7 @@ WEIGHTS = {
 FALSE_FLAG_COST = 4  # of flagging all of an untouched set, where an F1 of 0 costs 1
 LONE_FALSE_FLAG_COST = 14  # with nothing to compare with, a false flag is the worse mistake
 PENALTY = 0.001
+UNSEEN_SEEDS = (20, 21, 22)
 WORST_CASES = ["flagged when clean", "left out unasked"]
 
 
@@ -102,7 +104,7 @@ def figures(cases: Sequence[Case], curve_of: Callable[[Case], np.ndarray]) -> pd
         task, log_odds = case.task, case.log_odds(curve_of(case))
         rows.append(task.measure(log_odds, log_odds >= 0))
         if task.is_clean and case.mixture is None:
-            rows[-1]["left out unasked"] = np.mean(expit(log_odds) >= PLAINLY_WRONG)
+            rows[-1]["left out unasked"] = np.mean(expit(log_odds) >= PLAINLY_WRONG_ALONE)
         if not task.is_clean:
             precision, recall, _ = precision_recall_curve(task.truth[task.mask], log_odds[task.mask])
             rows[-1]["below the best"] = np.max(2 * precision * recall / (precision + recall + 1e-9)) - rows[-1]["F1"]
@@ -125,6 +127,30 @@ def fit_and_check(title: str, tasks: list[DirtyTask], centre: np.ndarray) -> Non
     show("With its dataset left out", figures(cases, lambda case: left_out[case.task.dataset]), 3)
 
 
+def _unreviewed(task: DirtyTask) -> dict[str, object]:
+    task, rows, by_category = rows_of(task)
+    verdicts = judge.judge(rows, by_category)
+    probability = expit(verdicts.log_odds)
+    flagged = probability >= DEFAULT_THRESHOLD
+    left_out = flagged & (probability >= unasked_from(probability, verdicts.accuracy))
+    figure = "flagged when clean" if task.is_clean else "F1"
+    return {
+        "group": "untouched" if task.is_clean else task.group,
+        "flagged": task.measure(probability, flagged)[figure],
+        "left out": task.measure(probability, left_out)[figure],
+    }
+
+
+def unreviewed_exports() -> None:
+    """What an export leaves out. The constants were chosen on other draws than these."""
+    tasks = [task for seed in UNSEEN_SEEDS for task in shapes.shaped_tasks(seed)]
+    table = pd.DataFrame(Parallel(-1)(delayed(_unreviewed)(task) for task in [*tasks, *dirty.real_tasks()]))
+    shares = table[table["group"] == "untouched"].drop(columns="group")
+    show(f"Shares of {len(shares)} untouched sets", shares.agg(["mean", "max"]), 3)
+    print(f"Sets above 3%: {(shares > 0.03).sum().to_dict()}")
+    show("F1", table[table["group"] != "untouched"].groupby("group").mean(), 3)
+
+
 def main(wanted: Sequence[str]) -> None:
     if "shapes" in wanted:
         made = [*shapes.shaped_tasks(0), *shapes.crop_tasks(0), *shapes.smaller_human_tasks(dirty.real_tasks(), 0)]
@@ -133,9 +159,11 @@ def main(wanted: Sequence[str]) -> None:
     if "lone" in wanted:
         tasks = [*dirty.lone_tasks(dirty.fixed_tasks()), *shapes.lone_tasks(0)]
         fit_and_check("LONE_CURVE", tasks, np.array([5, 0.8, -4, 0, 0, 0]))
+    if "untouched" in wanted:
+        unreviewed_exports()
 
 
 if __name__ == "__main__":
     from benchmarks import flags  # so that the workers can import what they are sent
 
-    flags.main(sys.argv[1:] or ["shapes", "lone"])
+    flags.main(sys.argv[1:] or ["shapes", "lone", "untouched"])

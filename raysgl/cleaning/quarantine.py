@@ -16,6 +16,7 @@ from raysgl.cleaning.actions.record import Record, records_in_folder
 from raysgl.cleaning.actions.restore import move_back
 from raysgl.cleaning.cleaned import Choices, CleanedRun, open_cleaned, save_decisions, warn_of_emptied
 from raysgl.cleaning.decisions.decide import Action
+from raysgl.cleaning.results import about_the_unsure, still_in
 from raysgl.compute.progress import Progress
 from raysgl.data.dataset import Filing
 from raysgl.errors import RaysglError
@@ -50,6 +51,8 @@ def quarantine(run: str, choices: Choices, *, apply: bool, to: str | None) -> pd
         cleaned.check_plan(choices, decided)
         outcome = cleaned.outcome(decided, policy, verify=True)
         warn_of_emptied(outcome, progress)
+        if unsure := still_in(outcome)["unsure"]:
+            progress.warn(f"DATA keeps {about_the_unsure(unsure)}")
         if dataset.filing is Filing.TABLE and len(outcome.with_action(Action.REFILE)):
             raise RaysglError("DATA's labels are in a table, which moving a file cannot change. Use `raysgl export`.")
         places = Places(record)

@@ -16,6 +16,12 @@ def still_in(outcome: Outcome) -> dict[str, int]:
     return {"leaks": int(is_held.sum()), "unsure": int((staying["why"] == UNSURE).sum())}
 
 
+def about_the_unsure(count: int) -> str:
+    return (
+        f"{count} flagged images that are not plainly wrong. Review them; or --kinds misfiled,off-topic takes them out."
+    )
+
+
 @dataclass(repr=False, kw_only=True)
 class ExportResult(Result):
     """From `export`. `metadata` is the folder's metadata.csv, and `unused` lists what else DATA holds."""
@@ -31,10 +37,7 @@ class ExportResult(Result):
                 "--kinds leak leaves them out."
             )
         if unsure := self.summary["unsure"]:
-            lines.append(
-                f"It still holds {unsure} flagged images that are not plainly wrong. Review them; "
-                "or --kinds off-topic leaves them out."
-            )
+            lines.append(f"It still holds {about_the_unsure(unsure)}")
         return lines
 
     def _counts(self) -> list[str]:

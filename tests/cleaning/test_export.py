@@ -16,9 +16,10 @@ from PIL import Image
 from torchvision.datasets import ImageFolder
 
 import raysgl
-from raysgl.cleaning.decisions.decide import PLAINLY_WRONG
+from raysgl.cleaning.checks.belonging.unasked import PLAINLY_WRONG, PLAINLY_WRONG_ALONE
 from tests.helpers import (
     LOCAL,
+    blobs,
     contents,
     decide,
     dirty_folder,
@@ -242,9 +243,35 @@ def test_an_export_says_which_leaks_and_doubts_it_holds():
             save(picture(0, number), Path(f"d/{split}/cat/{number}.png"))
     save(picture(7, 0), Path("d/train/cat/odd.png"))
     scores = raysgl.clean("d", out="run", backbone="pixels", **LOCAL).scores.set_index("path")
-    unsure = scores.index[(scores["outlier"] == 1) & (scores["probability"] < PLAINLY_WRONG)]
+    unsure = scores.index[(scores["outlier"] == 1) & (scores["probability"] < PLAINLY_WRONG_ALONE)]
     exported = raysgl.export("run", to="out", quiet=True)
     assert "It still holds 2 leaks" in repr(exported)
     assert set(unsure) <= set(exported.metadata["source"])
     strict = raysgl.export("run", to="strict", kinds="leak,off-topic", quiet=True).summary
     assert (strict["leaks"], strict["unsure"], strict["removed"]) == (0, 0, 2 + scores["outlier"].sum())
+
+
+def rare_styles(size):
+    """Three categories. A tenth of each lies ever farther from the rest."""
+    features, names = blobs([size] * 3)
+    rare = np.arange(0, len(names), 10)
+    foreign, share = np.random.default_rng(1).normal(size=(len(rare), 48)), np.linspace(0.4, 0.9, len(rare))[:, None]
+    features[rare] += share * (foreign - features[rare])
+    return features, names
+
+
+def test_a_small_dataset_loses_only_the_plainly_wrong_and_the_likeliest_few():
+    features, names = rare_styles(40)
+    scores = raysgl.clean(features, names, out="run", **LOCAL).scores
+    is_plain = scores["probability"] >= PLAINLY_WRONG
+    goes = is_plain | (scores["probability"].rank(ascending=False) <= 3)
+    assert 0 < goes.sum() < scores["outlier"].sum()
+    assert (scores["action"] == "remove").equals(goes)
+    chosen = raysgl.clean(features, names, out="run", threshold=0.51, **LOCAL).scores
+    assert (chosen["action"] == "remove").equals(chosen["outlier"] == 1)
+
+
+def test_a_larger_dataset_loses_all_that_is_flagged():
+    scores = raysgl.clean(*rare_styles(80), out="run", **LOCAL).scores
+    assert scores["probability"].between(0.5, PLAINLY_WRONG).any()
+    assert (scores["action"] == "remove").equals(scores["outlier"] == 1)

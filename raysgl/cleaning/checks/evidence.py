@@ -16,7 +16,7 @@ from raysgl.runs.archive import read_archive, write_archive
 from raysgl.runs.files import EVIDENCE
 from raysgl.runs.folder import RunFolder
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass
@@ -36,6 +36,7 @@ class Evidence:
     notes: list[Note] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     basis: str = ""  # changes with anything that the checks read
+    unasked_from: float = 0  # as in `Judgement`
 
 
 def gather(inspection: Inspection, categories: list[str], checks: Sequence[type[Check]] = CHECKS) -> Evidence:
@@ -65,6 +66,7 @@ def gather(inspection: Inspection, categories: list[str], checks: Sequence[type[
         shares=judgement.shares,
         notes=[note for report in reports for note in report.notes],
         failures={name: message for report in reports for name, message in report.failures.items()},
+        unasked_from=judgement.unasked_from,
     )
 
 
@@ -82,6 +84,7 @@ def write_evidence(run: RunFolder, evidence: Evidence) -> None:
         "notes": [asdict(note) for note in evidence.notes],
         "failures": evidence.failures,
         "basis": evidence.basis,
+        "unasked_from": evidence.unasked_from,
     }
     items = evidence.items.assign(id=evidence.items.index)
     write_archive(run, EVIDENCE, about, items=items, findings=evidence.findings)
@@ -92,5 +95,12 @@ def read_evidence(run: RunFolder) -> Evidence:
     notes = [Note(**note) for note in about["notes"]]
     items = tables["items"].set_index("id").rename_axis(None)
     return Evidence(
-        items, tables["findings"], about["categories"], about["shares"], notes, about["failures"], about["basis"]
+        items,
+        tables["findings"],
+        about["categories"],
+        about["shares"],
+        notes,
+        about["failures"],
+        about["basis"],
+        about.get("unasked_from", 0),  # from format 3 on
     )

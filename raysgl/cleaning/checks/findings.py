@@ -56,6 +56,7 @@ class Judgement:
     best: np.ndarray  # for an image that is filed under no known category, the one that it is most like
     unjudged: dict[str, str] = field(default_factory=dict)  # by category, why not
     shares: dict[str, float] = field(default_factory=dict)  # by category, the estimated share that does not belong
+    unasked_from: float = 0  # a flagged image with a lower probability waits for a review
 
 
 @dataclass

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from raysgl.cleaning.checks.belonging.check import MISFILED, OFF_TOPIC
+from raysgl.cleaning.checks.belonging.unasked import PLAINLY_WRONG_ALONE
 from raysgl.cleaning.checks.boxes.kinds import MISSING_BOX, WRONG_CLASS
 from raysgl.cleaning.checks.copies.check import CONFLICT, COPY
 from raysgl.cleaning.checks.evidence import Evidence
@@ -24,7 +25,6 @@ FIRST_FRAME_ONLY = "not flagged: only its first frame was seen"
 HAS_BOXES = "not flagged: it has boxes"
 UNSURE = "flagged, but not plainly wrong"
 WITH_ITS_PICTURE = "its picture is removed"
-PLAINLY_WRONG = 0.98  # in a lone category, the probability from which a picture goes unasked. See `benchmarks/flags.py`
 REASONS = {Choice.KEEP: "kept by you", Choice.REJECT: "rejected by you", Choice.REFILE: "refiled by you"}
 
 
@@ -73,9 +73,11 @@ def decide(evidence: Evidence, decisions: Mapping[int, Decision], policy: Policy
     return decider.outcome()
 
 
-def asks_before_removing(evidence: Evidence, policy: Policy) -> bool:
-    """A lone category has nothing to be compared with, so a flag may only mean a rare style."""
-    return len(evidence.categories) == 1 and policy.contamination is None and policy.threshold == DEFAULT_THRESHOLD
+def _unasked_from(evidence: Evidence, policy: Policy) -> float:
+    """The probability from which a flagged picture goes without a review. A cut that the user chose needs none."""
+    if policy.contamination is not None or policy.threshold != DEFAULT_THRESHOLD:
+        return 0
+    return PLAINLY_WRONG_ALONE if len(evidence.categories) == 1 else evidence.unasked_from
 
 
 class _Decider:
@@ -102,7 +104,7 @@ class _Decider:
         self.why = np.full(count, "", dtype=object)
         self.keeper = np.full(count, NO_ITEM)
         self.threshold = policy.threshold
-        self.is_cautious = asks_before_removing(evidence, policy)
+        self.unasked_from = _unasked_from(evidence, policy)
 
     def flag(self) -> None:
         """An item's likeliest graded finding decides its flag. No box, and no picture with boxes, is flagged."""
@@ -127,13 +129,16 @@ class _Decider:
         reasons[(self.suggestion[flagged] != "") & (reasons == UNLIKE)] = FITS_NONE
         self.reason[flagged] = self.why[flagged] = reasons
         self.action[flagged] = Action.REMOVE.value
-        if self.is_cautious:
-            unsure = causes["item"][(causes["kind"] == OFF_TOPIC.name) & (causes["score"] < PLAINLY_WRONG)]
-            self.action[unsure], self.why[unsure] = Action.KEEP.value, UNSURE
         placed = causes[(causes["kind"] == MISFILED.name) & (causes["related"] != "")]
         self.suggestion[placed["item"]] = placed["related"].to_numpy()
         if self.policy.refile:
             self.action[placed["item"]] = Action.REFILE.value
+        self._spare_the_unsure(causes)
+
+    def _spare_the_unsure(self, causes: pd.DataFrame) -> None:
+        is_unsure = causes["kind"].isin([MISFILED.name, OFF_TOPIC.name]) & (causes["score"] < self.unasked_from)
+        unsure = causes["item"][is_unsure & self._is_removed()[causes["item"]]]
+        self.action[unsure], self.why[unsure] = Action.KEEP.value, UNSURE
 
     def _over_threshold(self) -> np.ndarray:
         if self.policy.contamination is None:

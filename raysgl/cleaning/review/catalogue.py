@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from raysgl.cleaning.checks.belonging.check import OFF_TOPIC
 from raysgl.cleaning.checks.boxes.kinds import BOX_KINDS, DOUBLE_BOX
 from raysgl.cleaning.checks.evidence import Evidence
 from raysgl.cleaning.checks.registry import kinds_for
@@ -52,7 +51,8 @@ class Catalogue:
         self._of_category = self._labelled.groupby("category").groups
         suggested = evidence.findings[(evidence.findings["related"] != "") & (evidence.findings["other"] == NO_ITEM)]
         self._boxes_of = self._labelled.groupby("path").groups if "box" in self.items else {}
-        self._asks_first = bool((self.items["why"] == UNSURE).any())
+        is_unsure = outcome.findings["item"].isin(self.items.index[self.items["why"] == UNSURE])
+        self._unsure_kinds = set(outcome.findings["kind"][is_unsure])
         self._suggestions = dict(zip(suggested["item"].tolist(), suggested["related"].tolist(), strict=True))
 
     def overview(self, summary: Mapping[str, Any]) -> Json:
@@ -75,7 +75,8 @@ class Catalogue:
                 {
                     "name": name,
                     "description": kind.description,
-                    "removed": kind.removed and not (kind is OFF_TOPIC and self._asks_first),
+                    "removed": kind.removed,
+                    "hasUnsure": kind.removed and name in self._unsure_kinds,
                     "ofBoxes": kind in BOX_KINDS,
                     "count": len(self._one_of_each_group(self._found.get(name, np.empty(0, int)), name)),
                 }

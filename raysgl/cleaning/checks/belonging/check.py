@@ -14,6 +14,7 @@ from raysgl.cleaning.checks.belonging.category_notes import category_notes, fram
 from raysgl.cleaning.checks.belonging.judge import NO_CATEGORY, Verdicts, judge
 from raysgl.cleaning.checks.belonging.names import with_names
 from raysgl.cleaning.checks.belonging.rows import Rows
+from raysgl.cleaning.checks.belonging.unasked import unasked_from
 from raysgl.cleaning.checks.blank import BLANK, BlankCheck
 from raysgl.cleaning.checks.copies.check import copies_and_look_alikes
 from raysgl.cleaning.checks.findings import Findings, Judgement, Kind, Note, Report
@@ -135,6 +136,7 @@ def _by_learning(inspection: Inspection) -> Report:
         no_names,
         judged.unjudged,
         dict(zip(names, shares.tolist(), strict=True)),
+        unasked_from(_rounded(probability), verdicts.accuracy),
     )
     findings = _findings(
         judged.spread(_rounded(probability), np.nan),

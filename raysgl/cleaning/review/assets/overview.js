@@ -14,6 +14,12 @@ export const queueOf = (kind) => ({
   undecided: kind === "all" || store.progress.left[kind] > 0,
 });
 
+function fateOf(kind) {
+  if (kind.ofBoxes) return "Unchanged until you decide";
+  if (kind.hasUnsure) return "Removed only if plainly wrong";
+  return kind.removed ? "Removed unless you keep it" : "Stays unless you remove it";
+}
+
 function tile(kind) {
   const left = store.progress.left[kind.name] ?? 0;
   const listed = store.source.listed?.(kind.name) ?? kind.count;
@@ -23,11 +29,6 @@ function tile(kind) {
     fill(strip, ...samples.map((card) => picture(card, 256)));
   };
   Promise.resolve(store.source.queue(viewOf({ kind: kind.name }), [])).then(show, () => {});
-  const fate = kind.ofBoxes
-    ? "Unchanged until you decide"
-    : kind.removed
-      ? "Removed unless you keep it"
-      : "Stays unless you remove it";
   return h(
     "a.tile",
     link(queueOf(kind.name)),
@@ -35,7 +36,7 @@ function tile(kind) {
     h("p.muted", {}, `${kind.description}.`),
     strip,
     h("progress", { max: listed, value: listed - left }),
-    h("p.heading", {}, left ? `${count(left)} to decide` : "All decided", h("span.muted", {}, fate)),
+    h("p.heading", {}, left ? `${count(left)} to decide` : "All decided", h("span.muted", {}, fateOf(kind))),
     listed < kind.count && h("p.muted", {}, `This file holds ${count(listed)}. raysgl review shows them all.`),
   );
 }

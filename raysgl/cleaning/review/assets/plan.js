@@ -86,7 +86,7 @@ export class Plan {
     }));
     const hasBoxes = overview.boxes !== null;
     const optional = overview.kinds.filter(
-      (kind) => (kind.count || rules.kinds.includes(kind.name)) && (!kind.removed || hasBoxes),
+      (kind) => (kind.count || rules.kinds.includes(kind.name)) && (!kind.removed || kind.hasUnsure || hasBoxes),
     );
     return [!hasBoxes && refiling, ...optional.map(ofKind)];
   }
