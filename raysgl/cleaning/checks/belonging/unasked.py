@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from raysgl.cleaning.checks.belonging.categories import WEAK
-
 SMALL_DATASET = 200  # distinct pictures
+VERY_WEAK = 0.8  # the accuracy with which the features tell the categories apart
 PLAINLY_WRONG, PLAINLY_WRONG_ALONE = 0.9, 0.98  # probabilities; the second is for a lone category
 LIKELIEST_SHARE = 0.03
 
@@ -15,7 +14,7 @@ def unasked_from(probability: np.ndarray, accuracy: float | None) -> float:
     In a small dataset, or to a weak backbone, a rare style looks like junk, and a tenth of an untouched set may be
     flagged. There, only the plainly wrong pictures and the likeliest few go.
     """
-    is_weak = accuracy is not None and accuracy < WEAK
+    is_weak = accuracy is not None and accuracy < VERY_WEAK
     if len(probability) >= SMALL_DATASET and not is_weak:
         return 0.0
     first_spared = np.sort(probability)[::-1][int(LIKELIEST_SHARE * len(probability))]
