@@ -31,7 +31,8 @@ def overlaps(product: Path, run: Path) -> list[float]:
         (verdict,) = inspector.inspect([product / str(path)])
         if verdict.inspected and verdict.regions:
             outlines = outlines_of(verdict.inspected, verdict.box)
-            drawn = np.isin(outlines.labels, [outlines.regions.index(region) + 1 for region in verdict.regions])
+            places = [region._replace(score=0) for region in outlines.regions]  # a score's last digit may differ
+            drawn = np.isin(outlines.labels, [places.index(one._replace(score=0)) + 1 for one in verdict.regions])
             mask = np.any([read_mask(str(product / one)) for one in masks], axis=0)
             drawn = np.asarray(Image.fromarray(drawn).resize(mask.shape[::-1], Image.Resampling.NEAREST))
             found.append((drawn & mask).sum() / (drawn | mask).sum())
