@@ -142,7 +142,7 @@ def _unreviewed(task: DirtyTask) -> dict[str, object]:
 
 
 def unreviewed_exports() -> None:
-    """What an export leaves out. The constants were chosen on other draws than these."""
+    """What an export leaves out. The constants were chosen on other draws, but `VERY_WEAK` with these in view too."""
     tasks = [task for seed in UNSEEN_SEEDS for task in shapes.shaped_tasks(seed)]
     table = pd.DataFrame(Parallel(-1)(delayed(_unreviewed)(task) for task in [*tasks, *dirty.real_tasks()]))
     shares = table[table["group"] == "untouched"].drop(columns="group")

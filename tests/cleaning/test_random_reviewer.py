@@ -55,7 +55,7 @@ class Tab:
 
     def settle(self):
         """The disk alone cannot tell: it also matches before a key and its undo are saved."""
-        expect(self.page.locator("#saving")).to_be_empty(timeout=60_000)
+        expect(self.page.locator("#saving")).to_be_empty(timeout=20_000)
         assert on_disk() == {path: choice for path, choice in self.model.items() if choice}
         self.page.wait_for_load_state("networkidle")
 

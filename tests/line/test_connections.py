@@ -24,6 +24,10 @@ from tests.line.lines import part, serving
 SECRET = "hunter2-s3cret"
 
 
+def files_with_the_secret():
+    return [name for name, data in contents(Path("line")).items() if SECRET.encode() in data]
+
+
 @contextlib.contextmanager
 def web_server(port, **methods):
     handler = type("Handler", (http.server.BaseHTTPRequestHandler,), methods | {"log_message": lambda *_: None})
@@ -110,7 +114,7 @@ def test_a_camera_is_missed_and_found_again_and_no_secret_is_kept(inspected):
         with web_server(hook, do_POST=take):
             wait_for(lambda: received == list(range(1, len(line.verdicts()) + 1)))
     assert SECRET not in shown + Path("log.txt").read_text()
-    assert not [name for name, data in contents(Path("line")).items() if SECRET.encode() in data]
+    assert not files_with_the_secret()
 
 
 @contextlib.contextmanager
@@ -147,7 +151,7 @@ def test_an_rtsp_camera_that_freezes_is_an_alarm_and_is_found_again(inspected):
         verdicts = line.verdicts()
     assert {(one["camera"], one["verdict"]) for one in verdicts} == {(f"rtsp://127.0.0.1:{port}/live", "unusable")}
     assert SECRET not in Path("log.txt").read_text()
-    assert not [name for name, data in contents(Path("line")).items() if SECRET.encode() in data]
+    assert not files_with_the_secret()
 
 
 @contextlib.contextmanager

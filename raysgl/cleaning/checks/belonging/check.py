@@ -131,15 +131,16 @@ def _by_learning(inspection: Inspection) -> Report:
 
     probability = expit(verdicts.log_odds.clip(-25, 25))
     shares = np.bincount(rows.labels, probability) / rows.sizes
+    as_stored = _rounded(probability)
     judgement = Judgement(
         judged.spread(_z_scores(verdicts, rows), np.nan),
         no_names,
         judged.unjudged,
         dict(zip(names, shares.tolist(), strict=True)),
-        unasked_from(_rounded(probability), verdicts.accuracy),
+        unasked_from(as_stored, verdicts.accuracy),
     )
     findings = _findings(
-        judged.spread(_rounded(probability), np.nan),
+        judged.spread(as_stored, np.nan),
         judged.spread(np.array([*names, ""], dtype=object)[verdicts.suggestion], ""),
         judged.spread(verdicts.is_misfiled, False),
     )

@@ -4,7 +4,8 @@ import numpy as np
 
 SMALL_DATASET = 200  # distinct pictures
 VERY_WEAK = 0.8  # the accuracy with which the features tell the categories apart
-PLAINLY_WRONG, PLAINLY_WRONG_ALONE = 0.9, 0.98  # probabilities; the second is for a lone category
+PLAINLY_WRONG = 0.9  # a probability
+PLAINLY_WRONG_ALONE = 0.98  # a lone category has nothing to be compared with, so a flag may only mean a rare style
 LIKELIEST_SHARE = 0.03
 
 
